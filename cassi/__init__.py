@@ -1,0 +1,1 @@
+"""Coded-aperture simulation, design and reconstruction."""

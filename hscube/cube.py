@@ -1,0 +1,58 @@
+"""The cube type that every package exchanges."""
+
+from dataclasses import dataclass, field
+from enum import IntFlag
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hscube.errors import InputError
+
+Array = NDArray[Any]
+
+
+class Flag(IntFlag):
+    """Why a value should not be trusted. Zero means good."""
+
+    MISSING = 1  # not measured; the value is NaN
+    SATURATED = 2  # in every exposure; the value is NaN
+    NO_WHITE = 4  # the white is too dark or saturated in this band; the value is NaN
+    UNSTEADY_LIGHT = 8  # the light changed too fast to correct
+    EXTENDED = 16  # a border value that band registration had to extend
+    PANEL = 32  # the pixel lies on the white panel
+    POINTING = 64  # the motors lost steps during the scan
+    DOUBTFUL_WHITE = 128  # the white was stale or shaded
+
+
+@dataclass(frozen=True)
+class Cube:
+    """Values (row, col, band), row 0 at the top, with what is known about them.
+
+    `noise` is one sigma and `flags` holds uint8 `Flag` bits, both of the values' shape.
+    `wavelengths_nm` increases, and is None only for a file that gives none.
+    `attrs` holds strings and numbers that say how the cube was made.
+    """
+
+    values: Array
+    wavelengths_nm: Array | None
+    noise: Array | None = None
+    flags: Array | None = None
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        shape = self.values.shape
+        if len(shape) != 3 or 0 in shape:
+            raise InputError(f"A cube needs rows, columns and bands, but this has shape {shape}.")
+        if self.wavelengths_nm is not None and np.shape(self.wavelengths_nm) != shape[2:]:
+            raise InputError(f"The cube has {shape[2]} bands but {np.size(self.wavelengths_nm)} wavelengths.")
+        for name, layer in (("noise", self.noise), ("flags", self.flags)):
+            if layer is not None and layer.shape != shape:
+                raise InputError(f"The cube has shape {shape} but its {name} has {layer.shape}.")
+
+    @property
+    def bands_nm(self) -> Array:
+        """The wavelengths, for work that cannot do without them."""
+        if self.wavelengths_nm is None:
+            raise InputError("The cube has no wavelengths. Add them with `hsscan convert --wavelengths`.")
+        return self.wavelengths_nm

@@ -1,0 +1,1 @@
+"""The scanner's daemon: devices, acquisition, storage, processing and interfaces."""

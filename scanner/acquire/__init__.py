@@ -1,0 +1,1 @@
+"""Step and sweep scans, whites and calibration."""

@@ -1,0 +1,1 @@
+"""One module per command. Each defines `command` and imports heavy packages only when it runs."""

@@ -1,0 +1,1 @@
+"""Motor and spectrometer drivers, and connecting to them."""

@@ -1,0 +1,1 @@
+"""Risley optics, grids and paths."""

@@ -1,0 +1,1 @@
+"""From raw frames to reflectance, indices and a verdict."""

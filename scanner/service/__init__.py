@@ -1,0 +1,1 @@
+"""The queue, the device supervisor and the workers."""

@@ -1,0 +1,1 @@
+"""The scan folder, raw.h5 and stored references."""
