@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from hscube.errors import InputError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -24,3 +26,11 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    """Refuse to replace `path` unless the user asked for that."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or add --overwrite.")

@@ -56,3 +56,21 @@ class Cube:
         if self.wavelengths_nm is None:
             raise InputError("The cube has no wavelengths. Add them with `hsscan convert --wavelengths`.")
         return self.wavelengths_nm
+
+    def select(
+        self, rows: slice = slice(None), cols: slice = slice(None), bands: slice | Array = slice(None)
+    ) -> "Cube":
+        """Return a part of the cube, with its noise and flags."""
+        part = (rows, cols, bands)
+        return Cube(
+            self.values[part],
+            None if self.wavelengths_nm is None else self.wavelengths_nm[bands],
+            None if self.noise is None else self.noise[part],
+            None if self.flags is None else self.flags[part],
+            self.attrs,
+        )
+
+    @property
+    def is_restored(self) -> bool:
+        """Whether a denoiser made the values. Its errors are shared by neighbours and do not average out."""
+        return "method" in self.attrs

@@ -1,0 +1,138 @@
+"""Wavelength axes, and means over stretches of them."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hscube.cube import Array, Cube, Flag
+from hscube.errors import InputError
+from hscube.text import read_text
+
+WAVELENGTH_LIMITS_NM = (100.0, 20_000.0)
+MAX_BANDS = 100_000
+MAX_BAND_SPACING_NM = 30.0  # a wider step is a gap in the cube, across which nothing is estimated
+MIN_GOOD_SHARE = 0.8  # with less of a window left, a sloping spectrum would shift its mean
+
+
+@dataclass(frozen=True)
+class BandImage:
+    """One band's values, one-sigma noise and flags, each (row, col)."""
+
+    values: Array
+    noise: Array | None
+    flags: Array
+
+    @property
+    def trusted(self) -> Array:
+        """The values, NaN wherever a flag is set."""
+        return np.where(self.flags == 0, self.values, np.nan)
+
+
+def nanometres(wavelengths: Array) -> Array:
+    """Return wavelengths in nm. No light that we handle is under 100 nm, so small numbers are micrometres."""
+    low, high = WAVELENGTH_LIMITS_NM
+    given = np.asarray(wavelengths, dtype=float)
+    nm = np.round(given * 1000, 9) if np.all(given <= high / 1000) else given
+    if (outside := ~((nm >= low) & (nm <= high))).any():
+        raise InputError(f"The wavelength {given[outside][0]:g} is outside {low:g}-{high:g} nm.")
+    return nm
+
+
+def parse_wavelengths(text: str) -> Array:
+    """Read a `--wavelengths` option: FIRST:LAST:STEP, a list with commas, or a file of numbers, in nm."""
+    listed = text if re.fullmatch(r"[\d\s.,:]*", text) else read_text(Path(text))
+    try:
+        if ":" not in listed:
+            return nanometres(np.array(re.split(r"[\s,;]+", listed.strip(" ,;\r\n\t")), dtype=float))
+        first, last, step = map(float, listed.split(":"))
+        if not (step > 0 and 0 <= (last - first) / step < MAX_BANDS):
+            raise ValueError(f"the range must rise, in fewer than {MAX_BANDS:,} steps")
+    except ValueError as error:
+        raise InputError(
+            f"Cannot read the wavelengths: {str(error).rstrip('.')}. Give FIRST:LAST:STEP as in 400:700:10, "
+            "a list as in 450,550.5,650, or a file of such numbers."
+        ) from error
+    return nanometres(np.arange(first, last + step / 1e6, step))
+
+
+def band_edges(wavelengths_nm: Array) -> tuple[Array, Array]:
+    """Return where each band starts and ends: halfway to its neighbours, but not far into a gap."""
+    steps = np.diff(wavelengths_nm) if wavelengths_nm.size > 1 else np.array([MAX_BAND_SPACING_NM])
+    reach = np.minimum(np.pad(steps, 1, mode="edge"), MAX_BAND_SPACING_NM)[: wavelengths_nm.size + 1] / 2
+    return wavelengths_nm - reach[:-1], wavelengths_nm + reach[1:]
+
+
+def _overlaps_nm(wavelengths_nm: Array, centre_nm: float, width_nm: float) -> Array:
+    starts, ends = band_edges(wavelengths_nm)
+    overlaps = np.minimum(ends, centre_nm + width_nm / 2) - np.maximum(starts, centre_nm - width_nm / 2)
+    return np.where(overlaps > 1e-9, overlaps, 0)
+
+
+def covers(wavelengths_nm: Array, centre_nm: float, width_nm: float) -> bool:
+    """Tell whether the bands span this window. An end band never stands in for what lies beyond it."""
+    inside = wavelengths_nm[0] <= centre_nm <= wavelengths_nm[-1]
+    return bool(inside and _overlaps_nm(wavelengths_nm, centre_nm, width_nm).sum() >= 0.9 * width_nm > 0)
+
+
+def band_mean(cube: Cube, centre_nm: float, width_nm: float) -> BandImage:
+    """Average over `width_nm` around `centre_nm`, leaving out flagged values.
+
+    A pixel with too few good values gets the mean of them all, and all their flags.
+    """
+    if not covers(cube.bands_nm, centre_nm, width_nm):
+        raise InputError(
+            f"The cube ({cube.bands_nm[0]:g}-{cube.bands_nm[-1]:g} nm) does not cover "
+            f"{width_nm:g} nm around {centre_nm:g} nm."
+        )
+    overlaps = _overlaps_nm(cube.bands_nm, centre_nm, width_nm)
+    used = np.flatnonzero(overlaps)
+    return _weighted_mean(cube.select(bands=slice(used[0], used[-1] + 1)), overlaps[used])
+
+
+def all_flags(cube: Cube) -> Array:
+    """Return the cube's flags, with MISSING on any value that is unflagged and yet not a number."""
+    flags = np.zeros(cube.values.shape, np.uint8) if cube.flags is None else cube.flags
+    return np.asarray(flags | ((flags == 0) & ~np.isfinite(cube.values)) * np.uint8(Flag.MISSING))
+
+
+def _weighted_mean(window: Cube, weights: Array) -> BandImage:
+    flags = all_flags(window)
+    shares = (weights / weights.sum()).astype(np.float32)
+    enough = (flags == 0) @ shares >= MIN_GOOD_SHARE
+    used = (flags == 0) | ~enough[..., None]
+    total = used @ shares
+    noise = None
+    if window.noise is not None:
+        sigma = np.where(used, window.noise, 0)
+        noise = (sigma @ shares if window.is_restored else np.sqrt(sigma**2 @ shares**2)) / total
+    mean = np.where(used, window.values, 0) @ shares / total
+    return BandImage(mean, noise, np.bitwise_or.reduce(flags, axis=2) * ~enough)
+
+
+def crop_bands(cube: Cube, low_nm: float, high_nm: float) -> Cube:
+    """Keep the bands from `low_nm` to `high_nm`, both included."""
+    kept = np.flatnonzero((cube.bands_nm >= low_nm) & (cube.bands_nm <= high_nm))
+    if not kept.size:
+        raise InputError(
+            f"No band lies in {low_nm:g}-{high_nm:g} nm: the cube has {cube.bands_nm[0]:g}-{cube.bands_nm[-1]:g} nm."
+        )
+    return cube.select(bands=slice(kept[0], kept[-1] + 1))
+
+
+def bin_bands(cube: Cube, width_nm: float) -> Cube:
+    """Average the bands in steps of `width_nm`. Each new band lies at the mean wavelength of its own."""
+    if not 0 < width_nm < np.inf:
+        raise InputError(f"The bin width must be above 0 nm, and is {width_nm:g}.")
+    _, starts = np.unique(np.floor(cube.bands_nm / width_nm + 1e-9), return_index=True)
+    ends = [*starts[1:], cube.bands_nm.size]
+    windows = [cube.select(bands=slice(start, end)) for start, end in zip(starts, ends, strict=True)]
+    means = [_weighted_mean(window, np.ones(window.bands_nm.size)) for window in windows]
+    return Cube(
+        np.dstack([mean.values for mean in means]),
+        np.array([window.bands_nm.mean() for window in windows]),
+        None if cube.noise is None else np.dstack([mean.noise for mean in means if mean.noise is not None]),
+        np.dstack([mean.flags for mean in means]),
+        cube.attrs | {"bin_width_nm": width_nm},
+    )
