@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from hscube.cube import Array
 from hscube.errors import HsscanError
+from scanner.geometry.motion import MotionLimits as MotionLimits
 from scanner.request import Strict
 
 Angles = tuple[float, float]
@@ -44,15 +45,6 @@ class Motors(Protocol):
         """Move, wait for the real end of motion, and return the angles reached, in whole steps."""
 
     def close(self) -> None: ...
-
-
-class MotionLimits(NamedTuple):
-    """A streaming controller's own settings, the stricter of its two axes."""
-
-    steps_per_deg: float
-    speed_deg_s: float
-    acceleration_deg_s2: float
-    junction_deviation_deg: float
 
 
 class PositionReport(NamedTuple):

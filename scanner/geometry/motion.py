@@ -1,0 +1,91 @@
+"""When a controller that plans like Grbl will be where."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hscube.cube import Array
+
+
+class MotionLimits(NamedTuple):
+    """A streaming controller's own settings, the stricter of its two axes."""
+
+    steps_per_deg: float
+    speed_deg_s: float
+    acceleration_deg_s2: float
+    junction_deviation_deg: float
+
+
+REFERENCE_LIMITS = MotionLimits(40, 720, 13_000, 0.01)
+
+
+def move_seconds(travel_deg: Array, limits: MotionLimits) -> Array:
+    """Return the time from rest to rest, for the larger of the two prisms' travels."""
+    speed, acceleration = limits.speed_deg_s, limits.acceleration_deg_s2
+    reaches_top_speed = travel_deg > speed**2 / acceleration
+    cruising_s = travel_deg / speed + speed / acceleration
+    return np.where(reaches_top_speed, cruising_s, 2 * np.sqrt(travel_deg / acceleration))
+
+
+class Timeline:
+    """Trapezoidal motion from rest to rest through `corners` (n + 1, 2), at no more than `speeds` (n,)."""
+
+    def __init__(self, corners_deg: Array, speeds_deg_s: Array, limits: MotionLimits) -> None:
+        self.corners_deg = corners_deg
+        legs = np.diff(corners_deg, axis=0)
+        self._lengths = np.linalg.norm(legs, axis=1)
+        self._headings = legs / self._lengths[:, None]
+        larger_share = np.abs(self._headings).max(axis=1)
+        self.speeds_deg_s = np.minimum(speeds_deg_s, limits.speed_deg_s / larger_share)
+        acceleration = limits.acceleration_deg_s2 / larger_share
+        self._corner_distances = np.concatenate([[0], np.cumsum(self._lengths)])
+
+        squared = self._corner_speeds_squared(2 * acceleration * self._lengths, limits)
+        entry, leave = np.sqrt(squared[:-1]), np.sqrt(squared[1:])
+        top = np.sqrt((squared[:-1] + squared[1:]) / 2 + acceleration * self._lengths)
+        top = np.minimum(self.speeds_deg_s, top)
+        rise_s, fall_s = np.maximum(top - entry, 0) / acceleration, np.maximum(top - leave, 0) / acceleration
+        ramps_deg = rise_s * (entry + top) / 2 + fall_s * (leave + top) / 2
+        cruise_s = np.maximum(self._lengths - ramps_deg, 0) / top
+        # Each leg is a rise, a cruise and a fall; sampling each four times makes interpolation exact enough.
+        phase_s = np.repeat(np.column_stack([rise_s, cruise_s, fall_s]).ravel() / 4, 4)
+        start, end = np.column_stack([entry, top, top]), np.column_stack([top, top, leave])
+        mean_speeds = (start[..., None] + (end - start)[..., None] * (np.arange(4) + 0.5) / 4).ravel()
+        self._times_s = np.concatenate([[0], np.cumsum(phase_s)])
+        self._distances = np.concatenate([[0], np.cumsum(phase_s * mean_speeds)])
+        self._ramping_s = np.concatenate([[0], np.cumsum(phase_s * np.repeat((start != end).ravel(), 4))])
+        self.corner_times_s = self._times_s[::12]
+        self.duration_s = float(self._times_s[-1])
+
+    def _corner_speeds_squared(self, gain: Array, limits: MotionLimits) -> Array:
+        """Apply Grbl's junction rule, then what can be gained or shed (`gain`) along each leg."""
+        before, after = self._headings[:-1], self._headings[1:]
+        half_turn_cosine = np.sqrt(np.clip((1 + np.sum(before * after, axis=1)) / 2, 0, 1 - 1e-9))
+        change = after - before + 1e-12
+        acceleration = limits.acceleration_deg_s2 * np.linalg.norm(change, axis=1) / np.abs(change).max(axis=1)
+        junction = acceleration * limits.junction_deviation_deg * half_turn_cosine / (1 - half_turn_cosine)
+        slower = np.minimum(self.speeds_deg_s[:-1], self.speeds_deg_s[1:])
+        squared = np.concatenate([[0], np.minimum(junction, slower**2), [0]])
+        gained = np.concatenate([[0], np.cumsum(gain)])
+        squared = np.minimum.accumulate(squared - gained) + gained
+        return np.asarray(np.maximum(np.minimum.accumulate((squared + gained)[::-1])[::-1] - gained, 0))
+
+    def angles_at(self, times_s: Array) -> Array:
+        distances = np.interp(times_s, self._times_s, self._distances)
+        return np.stack([np.interp(distances, self._corner_distances, each) for each in self.corners_deg.T], -1)
+
+    def ramping_until(self, times_s: Array) -> Array:
+        """Return the seconds spent changing speed so far: that is where a real controller strays."""
+        return np.asarray(np.interp(times_s, self._times_s, self._ramping_s))
+
+    def locate(self, angles_deg: Array, earliest_s: float, latest_s: float) -> tuple[float, float]:
+        """Return the time in this span at which the path is nearest these angles, and how near."""
+        first, last = np.searchsorted(self.corner_times_s, [earliest_s, latest_s])
+        first = min(max(first - 1, 0), len(self._lengths) - 1)
+        legs = slice(first, max(last, first + 1))
+        offsets = angles_deg - self.corners_deg[:-1][legs]
+        along = np.clip(np.sum(offsets * self._headings[legs], axis=1), 0, self._lengths[legs])
+        misses = np.linalg.norm(offsets - along[:, None] * self._headings[legs], axis=1)
+        best = misses.argmin()
+        distance = self._corner_distances[first + best] + along[best]
+        return float(np.interp(distance, self._distances, self._times_s)), float(misses[best])

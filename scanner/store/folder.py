@@ -1,0 +1,29 @@
+"""The files of a scan's folder, and the user's labels, which live outside raw.h5."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from hscube.atomic import replacing
+from hscube.errors import InputError
+from scanner.request import Labels, explain
+
+RAW, REFLECTANCE, RESTORED, LABELS = "raw.h5", "reflectance.h5", "restored.h5", "labels.json"
+
+
+def holds_scan(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (RAW, REFLECTANCE, RESTORED))
+
+
+def read_labels(folder: Path) -> Labels:
+    path = folder / LABELS
+    try:
+        return Labels.model_validate_json(path.read_text("utf-8-sig")) if path.exists() else Labels()
+    except ValidationError as error:
+        raise InputError(f"{path} does not hold a scan's labels: {explain(error)}") from error
+
+
+def write_labels(folder: Path, labels: Labels) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(folder / LABELS) as path:
+        path.write_text(labels.model_dump_json(indent=1), "utf-8")
