@@ -70,5 +70,10 @@ def check_target(path: Path, overwrite: bool) -> None:
         raise InputError(f"Cannot write {path}: the extension must be {', '.join(WRITERS)}.")
     if path.name == "raw.h5" and path.exists():
         raise InputError(f"{path} is a scan's measurement and is never replaced. Choose another name.")
-    for file in [path, path.with_suffix(".img")] if path.suffix.lower() == ".hdr" else [path]:
+    for file in files_written(path):
         refuse_existing(file, overwrite)
+
+
+def files_written(path: Path) -> list[Path]:
+    """Return the files that make up a cube written to `path`."""
+    return [path, path.with_suffix(".img")] if path.suffix.lower() == ".hdr" else [path]

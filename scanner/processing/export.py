@@ -1,0 +1,82 @@
+"""Turn a scan or a cube file into another file: `hsscan convert`, and the page's downloads."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from hscube.bands import bin_bands, crop_bands
+from hscube.cube import Array, Cube
+from hscube.errors import InputError
+from hscube.formats import read_cube, write_cube
+from hscube.formats.files import check_target, files_written
+from hscube.regions import Region
+from scanner.processing.reflectance import compute_reflectance, compute_signals
+from scanner.processing.results import Source, source_file
+from scanner.request import Strict
+
+
+class ExportOptions(Strict):
+    source: Source = "best"
+    quantity: Literal["reflectance", "scene", "white"] = Field(
+        "reflectance", description="`scene` and `white` are dark-corrected counts per millisecond."
+    )
+    exposure_ms: float | None = Field(None, description="Use this exposure alone, as measured.")
+    region: Region | None = None
+    range_nm: tuple[float, float] | None = None
+    bin_nm: float | None = Field(None, gt=0)
+    interleave: Literal["bsq", "bil", "bip"] | None = None
+    data_type: (
+        Literal["uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"] | None
+    ) = None
+    byte_order: Literal["little", "big"] | None = None
+
+
+def export(
+    source: Path,
+    target: Path,
+    options: ExportOptions | None = None,
+    overwrite: bool = False,
+    wavelengths_nm: Array | None = None,
+) -> list[Path]:
+    """Write `target` in the format of its extension, and return the files written."""
+    options = options or ExportOptions()
+    layout = options.model_dump(include={"interleave", "data_type", "byte_order"}, exclude_none=True)
+    if layout and target.suffix.lower() != ".hdr":
+        raise InputError("Interleave, data type and byte order are choices for ENVI (.hdr) only.")
+    check_target(target, overwrite)
+    if options.exposure_ms is None and options.quantity == "reflectance":
+        # A plain change of format keeps every number exactly as it was stored.
+        keep_type = options.bin_nm is None and options.data_type is None and target.suffix.lower() != ".png"
+        cube = read_cube(source_file(source, options.source), wavelengths_nm, keep_type=keep_type)
+    else:
+        cube = _from_raw(source, options)
+    if options.region:
+        cube = _crop_pixels(cube, options.region)
+    if options.range_nm:
+        cube = crop_bands(cube, *options.range_nm)
+    if options.bin_nm:
+        cube = bin_bands(cube, options.bin_nm)
+    write_cube(target, cube, overwrite, **layout)
+    return files_written(target)
+
+
+def _from_raw(folder: Path, options: ExportOptions) -> Cube:
+    if not (folder / "raw.h5").exists():
+        raise InputError(
+            f"Counts and single exposures come from a scan folder, and {folder} holds no raw.h5."
+        )
+    if options.source == "restored":
+        raise InputError("Counts and single exposures are as measured: they have no restored cube.")
+    if options.quantity == "reflectance":
+        return compute_reflectance(folder, options.exposure_ms)
+    scene, white = compute_signals(folder, options.exposure_ms)
+    cube = scene if options.quantity == "scene" else white
+    return replace(cube, attrs=cube.attrs | {"units": "counts/ms", "quantity": options.quantity})
+
+
+def _crop_pixels(cube: Cube, region: Region) -> Cube:
+    # Map coordinates name the old corner pixel, so they would misplace the part.
+    attrs = {name: value for name, value in cube.attrs.items() if name != "map info"}
+    return replace(cube.select(*region.within(cube)), attrs=attrs | {"region": str(region)})
