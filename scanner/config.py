@@ -47,6 +47,18 @@ class Spectrometer(Strict):
     stale_frames: Literal[0, 1, 2] = 1  # discarded after a move or a change of exposure
 
 
+class Service(Strict):
+    """The daemon. Any address but loopback needs a token."""
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65_535)
+    token: str | None = None
+    max_queue: int = Field(100, ge=1, le=10_000)
+    keep_free_mb: int = Field(200, ge=0)  # of the disk, beside what the queued scans will need
+    watchdog_s: float = Field(10.0, ge=1)  # a device process silent for longer is started anew
+    connect_s: float = Field(120.0, ge=1)  # the same, while it connects and homes
+
+
 class Config(Strict):
     motors: Motors = Motors()
     spectrometer: Spectrometer = Spectrometer()
@@ -54,3 +66,4 @@ class Config(Strict):
     panel: Panel = Panel()
     light: Light = Light()
     processing: Processing = Processing()
+    service: Service = Service()
