@@ -57,6 +57,11 @@ def parse_wavelengths(text: str) -> Array:
     return nanometres(np.arange(first, last + step / 1e6, step))
 
 
+def span(wavelengths_nm: Array) -> str:
+    """Return the first and last wavelength, for a message."""
+    return f"{wavelengths_nm[0]:.5g}-{wavelengths_nm[-1]:.5g} nm"
+
+
 def band_edges(wavelengths_nm: Array) -> tuple[Array, Array]:
     """Return where each band starts and ends: halfway to its neighbours, but not far into a gap."""
     steps = np.diff(wavelengths_nm) if wavelengths_nm.size > 1 else np.array([MAX_BAND_SPACING_NM])
@@ -83,8 +88,7 @@ def band_mean(cube: Cube, centre_nm: float, width_nm: float) -> BandImage:
     """
     if not covers(cube.bands_nm, centre_nm, width_nm):
         raise InputError(
-            f"The cube ({cube.bands_nm[0]:g}-{cube.bands_nm[-1]:g} nm) does not cover "
-            f"{width_nm:g} nm around {centre_nm:g} nm."
+            f"The cube ({span(cube.bands_nm)}) does not cover {width_nm:g} nm around {centre_nm:g} nm."
         )
     overlaps = _overlaps_nm(cube.bands_nm, centre_nm, width_nm)
     used = np.flatnonzero(overlaps)
@@ -115,9 +119,7 @@ def crop_bands(cube: Cube, low_nm: float, high_nm: float) -> Cube:
     """Keep the bands from `low_nm` to `high_nm`, both included."""
     kept = np.flatnonzero((cube.bands_nm >= low_nm) & (cube.bands_nm <= high_nm))
     if not kept.size:
-        raise InputError(
-            f"No band lies in {low_nm:g}-{high_nm:g} nm: the cube has {cube.bands_nm[0]:g}-{cube.bands_nm[-1]:g} nm."
-        )
+        raise InputError(f"No band lies in {low_nm:g}-{high_nm:g} nm: the cube has {span(cube.bands_nm)}.")
     return cube.select(bands=slice(kept[0], kept[-1] + 1))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hscube.bands import band_edges
+from hscube.bands import band_edges, span
 from hscube.cube import Array
 from hscube.errors import InputError
 
@@ -29,7 +29,7 @@ def true_colour(values: Array, wavelengths_nm: Array, white: float | None = 1.0)
             widths = np.where(wavelengths_nm < centre, below, above)
             observer[:, channel] += height * np.exp(-0.5 * ((wavelengths_nm - centre) / widths) ** 2)
     if (observer.max(axis=0) < 0.2).any():
-        raise InputError(f"True colour needs blue, green and red, but {_range(wavelengths_nm)}.")
+        raise InputError(f"True colour needs blue, green and red, but the cube has {span(wavelengths_nm)}.")
     starts, ends = band_edges(wavelengths_nm)
     xyz = _channel_means(values, observer * (ends - starts)[:, None]) * _D65_XYZ
     return _encode(xyz @ _SRGB_FROM_XYZ.T, white)
@@ -39,7 +39,7 @@ def false_colour(values: Array, wavelengths_nm: Array, white: float | None = 1.0
     """Show near infrared as red, red as green and green as blue."""
     windows = np.abs(wavelengths_nm[:, None] - FALSE_COLOUR_NM) <= _FALSE_COLOUR_WIDTH_NM / 2
     if not windows.any(axis=0).all():
-        raise InputError(f"False colour needs 550, 670 and 800 nm, but {_range(wavelengths_nm)}.")
+        raise InputError(f"False colour needs 550, 670 and 800 nm, but the cube has {span(wavelengths_nm)}.")
     return _encode(_channel_means(values, windows), white)
 
 
@@ -48,19 +48,15 @@ def grey(values: Array) -> Array:
     return _encode(_channel_means(values, np.ones((values.shape[2], 3))), None)
 
 
-def _range(wavelengths_nm: Array) -> str:
-    return f"the cube has {wavelengths_nm[0]:g}-{wavelengths_nm[-1]:g} nm"
-
-
 def _channel_means(values: Array, weights: Array) -> Array:
     """Apply (band, 3) weights to the known values; NaN where under half of a channel is known."""
     weights = (weights / weights.sum(axis=0)).astype(np.float32)
     used = np.flatnonzero(np.abs(weights).sum(axis=1) > 1e-3 / len(weights))
-    span = slice(used[0], used[-1] + 1)
-    known = np.isfinite(values[..., span])
-    share = known.astype(np.float32) @ weights[span]
+    bands = slice(used[0], used[-1] + 1)
+    known = np.isfinite(values[..., bands])
+    share = known.astype(np.float32) @ weights[bands]
     return np.asarray(
-        np.where(known, values[..., span], 0) @ weights[span] / np.where(share > 0.5, share, np.nan)
+        np.where(known, values[..., bands], 0) @ weights[bands] / np.where(share > 0.5, share, np.nan)
     )
 
 

@@ -68,10 +68,15 @@ def check_target(path: Path, overwrite: bool) -> None:
     """Refuse, before any work, a path that `write_cube` would refuse."""
     if path.suffix.lower() not in WRITERS:
         raise InputError(f"Cannot write {path}: the extension must be {', '.join(WRITERS)}.")
-    if path.name == "raw.h5" and path.exists():
-        raise InputError(f"{path} is a scan's measurement and is never replaced. Choose another name.")
     for file in files_written(path):
-        refuse_existing(file, overwrite)
+        refuse_replacing(file, overwrite)
+
+
+def refuse_replacing(path: Path, overwrite: bool) -> None:
+    """Refuse to replace a file unasked, and a scan's measurement even when asked."""
+    if path.name.lower() == "raw.h5" and path.exists():
+        raise InputError(f"{path} is a scan's measurement and is never replaced. Choose another name.")
+    refuse_existing(path, overwrite)
 
 
 def files_written(path: Path) -> list[Path]:

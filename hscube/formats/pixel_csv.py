@@ -16,7 +16,7 @@ def write(path: Path, cube: Cube) -> None:
     """Write `row`, `col`, `flags` and the values. Unmeasured values are `NaN`, which R reads as missing."""
     if cube.values.size > MAX_CSV_VALUES:
         raise InputError(
-            f"A CSV may hold {MAX_CSV_VALUES:,} values, and this cube has {cube.values.size:,}. Crop or bin it."
+            f"A CSV may hold {MAX_CSV_VALUES:,} values, not {cube.values.size:,}. Crop or bin the cube."
         )
     rows, cols, bands = cube.values.shape
     if cube.wavelengths_nm is None:

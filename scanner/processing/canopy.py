@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hscube.bands import MIN_GOOD_SHARE, all_flags, band_mean, covers
+from hscube.bands import MIN_GOOD_SHARE, all_flags, band_mean, covers, span
 from hscube.cube import Array, Cube, Flag
 from hscube.errors import InputError
 
@@ -27,16 +27,9 @@ def valid_pixels(cube: Cube) -> Array:
     )
 
 
-def has_red_edge(cube: Cube) -> bool:
-    """Tell whether the cube has the bands that tell plants from soil."""
-    return all(covers(cube.bands_nm, nm, _WIDTH_NM) for nm in (670, 800))
-
-
 def vegetation_mask(cube: Cube) -> Array:
     """Mark pixels that meet `VEGETATION_RULE`. Dead tissue falls outside it, as soil does."""
-    if not has_red_edge(cube):
-        raise InputError(
-            f"Finding plants needs 670 and 800 nm, but the cube has {cube.bands_nm[0]:g}-{cube.bands_nm[-1]:g} nm."
-        )
+    if not all(covers(cube.bands_nm, nm, _WIDTH_NM) for nm in (670, 800)):
+        raise InputError(f"Finding plants needs 670 and 800 nm, but the cube has {span(cube.bands_nm)}.")
     red, infrared = (band_mean(cube, nm, _WIDTH_NM).trusted for nm in (670, 800))
     return np.asarray((infrared - red > MIN_NDVI * (infrared + red)) & (infrared > MIN_NEAR_INFRARED))

@@ -152,11 +152,15 @@ def available_indices(wavelengths_nm: Array, width_nm: float = BAND_WIDTH_NM) ->
     ]
 
 
+def require_reflectance(cube: Cube) -> None:
+    if "units" in cube.attrs:
+        raise InputError(f"Indices need reflectance, and this cube holds {cube.attrs['units']}.")
+
+
 def compute_index(cube: Cube, name: str, width_nm: float = BAND_WIDTH_NM) -> IndexMap:
     """Map an index, leaving out pixels that are flagged in any of its bands."""
     index = find_index(name)
-    if "units" in cube.attrs:
-        raise InputError(f"Indices need reflectance, and this cube holds {cube.attrs['units']}.")
+    require_reflectance(cube)
     try:
         means = {nm: band_mean(cube, nm, width_nm) for nm in index.wavelengths_nm}
     except InputError as error:

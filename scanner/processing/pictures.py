@@ -1,19 +1,38 @@
 """Pictures of results, as PNG bytes. Figures are drawn without pyplot, so any thread may call these."""
 
 import io
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from hscube.colour import NO_DATA_RGB
 from hscube.cube import Array
+from hscube.regions import MeanSpectrum
+from scanner.processing.analysis import Analysis
+from scanner.processing.unusual import THRESHOLD
 
 COLOUR_MAP = "viridis"
+SCORE_LIMITS = (0.0, 2 * THRESHOLD)  # fixed, so that a healthy canopy's noise is not stretched into spots
+_UNMAPPED_RGB = (205, 205, 205)
+_MAPS_ACROSS = 4
 Limits = tuple[float, float]
+
+
+class Panel(NamedTuple):
+    """A titled map, with the arguments of `colour_scale`."""
+
+    title: str
+    values: Array
+    limits: Limits | None = None
+    valid: Array | None = None
 
 
 def fitted_limits(values: Array) -> Limits:
@@ -23,11 +42,17 @@ def fitted_limits(values: Array) -> Limits:
     return (float(low), float(high)) if high > low else (float(low) - 0.5, float(low) + 0.5)
 
 
-def colour_scale(values: Array, limits: Limits | None = None) -> tuple[Array, Limits]:
-    """Colour a (row, col) map, and return the values at the ends of the scale."""
+def colour_scale(
+    values: Array, limits: Limits | None = None, valid: Array | None = None
+) -> tuple[Array, Limits]:
+    """Colour a (row, col) map, and return the values at the ends of the scale.
+
+    A pixel without a value is magenta, or grey if it is `valid`: the map just does not apply to it.
+    """
     low, high = limits or fitted_limits(values)
     rgb = colormaps[COLOUR_MAP]((values - low) / (high - low), bytes=True)[..., :3]
-    return np.where(np.isfinite(values)[..., None], rgb, NO_DATA_RGB).astype(np.uint8), (low, high)
+    blank = NO_DATA_RGB if valid is None else np.where(valid[..., None], _UNMAPPED_RGB, NO_DATA_RGB)
+    return np.where(np.isfinite(values)[..., None], rgb, blank).astype(np.uint8), (low, high)
 
 
 def image_png(rgb: Array) -> bytes:
@@ -36,29 +61,44 @@ def image_png(rgb: Array) -> bytes:
     return buffer.getvalue()
 
 
-def map_png(values: Array, title: str, limits: Limits | None = None) -> bytes:
-    """Draw a (row, col) map with its axes and a colour bar."""
-    aspect = float(np.clip(values.shape[0] / values.shape[1], 0.2, 1.2))
-    figure = Figure(figsize=(6.4, 0.9 + 4.9 * aspect), layout="constrained")
-    axes = figure.subplots()
-    colours = colormaps[COLOUR_MAP].with_extremes(bad=tuple(np.divide(NO_DATA_RGB, 255)))
-    low, high = limits or fitted_limits(values)
-    image = axes.imshow(values, cmap=colours, vmin=low, vmax=high, interpolation="nearest")
-    axes.set(xlabel="column (magenta: left out)" if np.isnan(values).any() else "column", ylabel="row")
-    axes.set_title(title, fontsize=10)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    figure.colorbar(image, extend="both")
+def analysis_panels(analysis: Analysis, names: Sequence[str]) -> list[Panel]:
+    """Return the maps of the unusual pixels and of those indices in `names` that the cube has."""
+    panels = []
+    if analysis.unusual is not None:
+        title = f"Unusual for this canopy: above {THRESHOLD:g}"
+        panels.append(Panel(title, analysis.unusual.score, SCORE_LIMITS, analysis.valid))
+    for each in (analysis.indices[name] for name in names if name in analysis.indices):
+        panels.append(Panel(f"{each.index.name}: {each.index.responds_to}", each.values))
+    return panels
+
+
+def maps_png(panels: Sequence[Panel]) -> bytes:
+    """Draw maps side by side, each with its axes and a colour bar."""
+    across = min(len(panels), _MAPS_ACROSS)
+    down = math.ceil(len(panels) / across)
+    aspect = float(np.clip(np.divide(*panels[0].values.shape), 0.2, 1.2))
+    figure = Figure(figsize=(5 * across, (0.8 + 3.7 * aspect) * down), layout="constrained")
+    for number, (title, values, limits, valid) in enumerate(panels, 1):
+        axes = figure.add_subplot(down, across, number)
+        rgb, (low, high) = colour_scale(values, limits, valid)
+        axes.imshow(rgb, interpolation="nearest")
+        axes.set(xlabel="column", ylabel="row")
+        axes.set_title(title, fontsize=10)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        figure.colorbar(ScalarMappable(Normalize(low, high), COLOUR_MAP), ax=axes, extend="both")
     return _png(figure)
 
 
-def spectra_png(wavelengths_nm: Array, curves: Mapping[str, tuple[Array, Array | float]]) -> bytes:
-    """Draw named spectra, each as (values, half-width of the band shaded around them)."""
-    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
+def spectra_png(spectra: Mapping[str, MeanSpectrum]) -> bytes:
+    """Draw named spectra, each shaded to the spread of its pixels."""
+    figure = Figure(figsize=(8, 3.8), layout="constrained")
     axes = figure.subplots()
-    for name, (values, spread) in curves.items():
-        axes.plot(wavelengths_nm, values, linewidth=1.2, label=name)
-        axes.fill_between(wavelengths_nm, values - spread, values + spread, alpha=0.2)
+    for name, each in spectra.items():
+        axes.plot(each.wavelengths_nm, each.values, linewidth=1.2, label=name)
+        axes.fill_between(
+            each.wavelengths_nm, each.values - each.spread, each.values + each.spread, alpha=0.2
+        )
     axes.set(xlabel="wavelength (nm)", ylabel="reflectance")
     axes.grid(alpha=0.3)
     axes.legend()

@@ -1,11 +1,11 @@
 """Is this scan good, and if not, what should be done before driving off?"""
 
 import json
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from hscube.bands import all_flags, bin_bands
 from hscube.cube import Array, Cube, Flag
@@ -40,6 +40,11 @@ class Verdict(BaseModel):
     findings: list[Finding] = []
     remarks: list[str] = []
 
+    @property
+    def label(self) -> str:
+        """The verdict in a table's cell: `good`, or the kinds of fault."""
+        return " ".join(finding.kind for finding in self.findings) or "good"
+
     def lines(self) -> list[str]:
         """Return the verdict as text for a terminal."""
         findings = [f"  {finding.problem} {finding.advice}" for finding in self.findings]
@@ -61,9 +66,12 @@ def judge(cube: Cube) -> Verdict:
     return Verdict(good=not findings, summary=summary, findings=first_of_kind, remarks=list(_remarks(cube)))
 
 
-def stored_verdict(cube: Cube) -> Verdict | None:
-    """Return the verdict that processing left in a cube. Another instrument's cube has none."""
-    return Verdict.model_validate_json(cube.attrs["verdict"]) if "verdict" in cube.attrs else None
+def stored_verdict(attrs: Mapping[str, Any]) -> Verdict | None:
+    """Return the verdict that processing left in a cube's attributes. Another instrument's cube has none."""
+    try:
+        return Verdict.model_validate_json(attrs.get("verdict", ""))
+    except ValidationError:
+        return None
 
 
 def _core(cube: Cube) -> Cube:
@@ -156,8 +164,8 @@ def _signal_faults(binned: Cube, scene: Array) -> Iterator[Finding]:
     if noise > MAX_NOISE or level < MIN_SIGNAL_TO_NOISE * noise:
         yield Finding(
             kind="weak_signal",
-            problem=f"The signal is weak: a typical {BAND_WIDTH_NM:g} nm band reads {level:.3f} +/- {noise:.3f}.",
-            advice="Check the lens cap and the fibre, then scan again with a longer exposure or in more light.",
+            problem=f"A typical {BAND_WIDTH_NM:g} nm band reads only {level:.3f} +/- {noise:.3f}.",
+            advice="Check the lens cap and the fibre. Scan again with a longer exposure or in more light.",
         )
 
 
