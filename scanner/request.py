@@ -25,11 +25,13 @@ class Strict(BaseModel):
 
 def explain(error: ValidationError) -> str:
     """Return the first few faults in one line, each with the name of its setting."""
-    faults = [
-        ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")]))
-        for fault in error.errors()[:3]
-    ]
-    return "; ".join(faults)
+    lines = []
+    for fault in error.errors()[:3]:
+        place = [str(part) for part in fault["loc"]]
+        if not any(part.startswith("literal[") for part in place):  # a union's other branch has said more
+            name = ".".join(part for part in place if "[" not in part)
+            lines.append(": ".join(filter(None, [name, fault["msg"].removeprefix("Value error, ")])))
+    return "; ".join(lines)
 
 
 class Position(Strict):
