@@ -1,0 +1,56 @@
+"""Views as PNG, with one picture pixel for each of the scan's."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from hscube.colour import false_colour, true_colour
+from scanner.processing.canopy import valid_pixels
+from scanner.web.mapped import mapped_cube
+from scanner.web.views import Look, View, layer_of, source_of
+
+# The reflectance shown as white. Fixed, so that scans compare and the live picture does not flicker.
+_TRUE_WHITE, _FALSE_WHITE = 0.35, 0.7
+
+
+class PictureLook(Look):
+    brightness: float = Field(1, ge=0.01, le=100, description="Of true and false colour.")
+
+
+def picture_png(folder: Path, view: View, look: PictureLook) -> tuple[bytes, tuple[float, float] | None]:
+    """Return the picture and the ends of its colour scale, which the measured and restored cubes share."""
+    from scanner.processing.pictures import SCORE_LIMITS, colour_scale, fitted_limits, image_png
+
+    cube = mapped_cube(folder, look.source)
+    if view.kind == "colour":
+        paint, white = (true_colour, _TRUE_WHITE) if view.name == "true" else (false_colour, _FALSE_WHITE)
+        return image_png(paint(cube.values, cube.bands_nm, white / look.brightness)), None
+    values = layer_of(cube, view, look).values
+    if view.kind == "mask":
+        return image_png(colour_scale(values, (0, 1))[0]), None
+    if view.kind == "score":
+        return image_png(colour_scale(values, SCORE_LIMITS, valid_pixels(cube))[0]), SCORE_LIMITS
+    best = mapped_cube(folder, "best")
+    limits = fitted_limits(
+        values if source_of(best) == source_of(cube) else layer_of(best, view, look).values
+    )
+    return image_png(colour_scale(values, limits)[0]), limits
+
+
+def colour_bar_png() -> bytes:
+    from scanner.processing.pictures import colour_scale, image_png
+
+    return image_png(colour_scale(np.linspace(1, 0, 256)[:, None], (0, 1))[0])
+
+
+def live_png(folder: Path, rows: int, cols: int) -> bytes:
+    """Paint what is on disk so far. Pixels still to come are transparent."""
+    from scanner.processing.live import live_cube
+    from scanner.processing.pictures import image_png
+
+    cube = live_cube(folder)
+    if cube is None:
+        return image_png(np.zeros((rows, cols, 4), np.uint8))
+    opacity = np.isfinite(cube.values).any(axis=2) * np.uint8(255)
+    return image_png(np.dstack([true_colour(cube.values, cube.bands_nm, _TRUE_WHITE), opacity]))

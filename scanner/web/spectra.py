@@ -1,0 +1,95 @@
+"""The spectrum of a pixel or a box: as JSON, as CSV, and beside a point spectrometer's."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from hscube.comparison import compare
+from hscube.csv_text import csv_text
+from hscube.cube import Flag
+from hscube.errors import InputError
+from hscube.regions import Region, mean_spectrum
+from hscube.spectra import Spectrum, read_spectrum
+from scanner.processing.results import Source
+from scanner.web.mapped import mapped_cube
+from scanner.web.views import listed, source_of
+
+
+class RegionSpectrum(BaseModel):
+    """Band by band. A flagged value is left out, and a band with none left is null."""
+
+    source: Source
+    model: str | None
+    flags: list[str] = Field(description="Why values were left out.")
+    wavelengths_nm: list[float]
+    values: list[float | None]
+    noise: list[float | None] = Field(description="One sigma of the mean.")
+    spread: list[float | None] = Field(description="The standard deviation among the pixels.")
+    pixels: list[int] = Field(description="How many were averaged.")
+
+
+class Agreement(BaseModel):
+    """A scan's spectrum and a reference, where both have values."""
+
+    source: Source
+    nsad: float
+    bias: float = Field(description="The mean of the scan's values minus the reference's.")
+    reference_was_percent: bool
+    wavelengths_nm: list[float]
+    values: list[float]
+    reference: list[float]
+
+
+def spectrum_of(folder: Path, source: Source, region: Region) -> RegionSpectrum:
+    cube = mapped_cube(folder, source)
+    mean = mean_spectrum(cube, region)
+    assert cube.flags is not None and mean.noise is not None  # a scan's cubes have both
+    flags = Flag(int(np.bitwise_or.reduce(cube.flags[region.within(cube)], axis=None)))
+    return RegionSpectrum(
+        source=source_of(cube),
+        model=cube.attrs.get("method"),
+        flags=[str(flag.name).lower() for flag in flags],
+        wavelengths_nm=mean.wavelengths_nm.round(4).tolist(),
+        values=listed(mean.values),
+        noise=listed(mean.noise),
+        spread=listed(mean.spread),
+        pixels=mean.pixels.tolist(),
+    )
+
+
+def spectrum_json(folder: Path, source: Source, region: Region) -> str:
+    return spectrum_of(folder, source, region).model_dump_json()
+
+
+def spectrum_csv(folder: Path, source: Source, region: Region) -> str:
+    mean = spectrum_of(folder, source, region)
+    names = ("wavelength_nm", "reflectance", "noise", "spread", "pixels")
+    bands = zip(mean.wavelengths_nm, mean.values, mean.noise, mean.spread, mean.pixels, strict=True)
+    return csv_text([dict(zip(names, band, strict=True)) | {"source": mean.source} for band in bands])
+
+
+def agreement(folder: Path, source: Source, region: Region, file: bytes, column: str | None) -> Agreement:
+    cube = mapped_cube(folder, source)
+    mean = mean_spectrum(cube, region)
+    both = compare(Spectrum(mean.wavelengths_nm, mean.values), _read_upload(file, column))
+    return Agreement(
+        source=source_of(cube),
+        nsad=both.nsad,
+        bias=both.bias,
+        reference_was_percent=both.reference_was_percent,
+        wavelengths_nm=listed(both.wavelengths_nm),
+        values=listed(both.measured),
+        reference=listed(both.reference),
+    )
+
+
+def _read_upload(file: bytes, column: str | None) -> Spectrum:
+    with TemporaryDirectory() as scratch:
+        path = Path(scratch, "reference.txt")
+        path.write_bytes(file)
+        try:
+            return read_spectrum(path, column)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), "the file")) from error

@@ -1,0 +1,130 @@
+// The results as pictures: raw beside restored, on one colour scale.
+
+import { get, request, scanPath, withQuery } from "./api.js";
+import { $, element, say } from "./dom.js";
+import { reporting } from "./notices.js";
+import { oneAtATime } from "./pace.js";
+import { bitmapOf, Picture } from "./picture.js";
+import { change, on, regionOf, state } from "./state.js";
+import { rounded } from "./words.js";
+
+const pictures = { measured: new Picture($("measured")), restored: new Picture($("restored")) };
+let resultsOf = null;
+
+const chosenView = () => state.views.views.find((view) => view.name === $("view").value);
+
+function viewPath(part, source, more) {
+  const { name, kind } = chosenView();
+  const band = name === "band" && { nm: $("band").value, width_nm: $("width").value };
+  const colour = kind === "colour" && { brightness: 2 ** $("brightness").value };
+  return withQuery(scanPath(state.scan.id, `/${part}/${name}`), { source, ...band, ...colour, ...more });
+}
+
+// Results that a resumed scan has outgrown, or that are being replaced, are never shown.
+on(["scan"], reporting(async () => {
+  const { scan } = state;
+  const settled = scan?.verdict && !scan.processing && !["queued", "running"].includes(scan.state);
+  const key = settled ? `${scan.id} ${scan.pixels_done}` : null;
+  if (key === resultsOf) return;
+  resultsOf = key;
+  change({ views: null });
+  if (!key) return;
+  try {
+    const views = await get(scanPath(scan.id, "/views"));
+    if (key === resultsOf) change({ views });
+  } catch (error) {
+    resultsOf = null;
+    throw error;
+  }
+}));
+
+function offerViews({ views }) {
+  const earlier = $("view").value;
+  const options = (kinds) => views.filter(({ kind }) => kinds.includes(kind)).map(({ title, name }) => new Option(title, name));
+  $("view").replaceChildren(
+    ...options(["colour", "band", "mask", "score"]),
+    element("optgroup", { label: "Indices" }, ...options(["index"])),
+  );
+  if (views.some(({ name }) => name === earlier)) $("view").value = earlier;
+}
+
+function fitBand([low, high]) {
+  const half = $("width").value / 2;
+  Object.assign($("band"), { min: Math.ceil(low + half), max: Math.floor(high - half) });
+}
+
+function showControls() {
+  const { kind } = chosenView();
+  $("band-control").hidden = kind !== "band";
+  $("brightness-control").hidden = kind !== "colour";
+  fitBand(state.views.range_nm);
+  $("band-text").value = `${$("band").value} nm`;
+}
+
+function showScale(header) {
+  $("scale").hidden = !header;
+  if (!header) return;
+  const [low, high] = header.split(",").map(Number);
+  const ticks = { low: ["≤ ", low], middle: ["", (low + high) / 2], high: ["≥ ", high] };
+  for (const [name, [sign, value]] of Object.entries(ticks)) $(`scale-${name}`).textContent = sign + rounded(value, (high - low) / 2);
+}
+
+const draw = oneAtATime(reporting(async () => {
+  const { views } = state;
+  if (!views) return;
+  const { meaning } = chosenView();
+  try {
+    const responses = await Promise.all(views.sources.map((source) => request(viewPath("pictures", source))));
+    const bitmaps = await Promise.all(responses.map(bitmapOf));
+    if (views !== state.views) return;
+    views.sources.forEach((source, index) => pictures[source].draw(bitmaps[index]));
+    showScale(responses[0].headers.get("X-Scale"));
+    say($("meaning"), meaning);
+  } catch (error) {
+    if (views !== state.views) return;
+    for (const picture of Object.values(pictures)) picture.clear(); // or the last view would pass for this one
+    showScale(null);
+    say($("meaning"), error.message);
+  }
+}));
+
+function reading({ mean, mean_noise: noise }) {
+  if (mean === null) return "no value";
+  return noise ? `${rounded(mean, noise)} ± ${rounded(noise, noise)}` : rounded(mean, 0);
+}
+
+const readOut = oneAtATime(reporting(async () => {
+  const captions = Object.values(pictures).map(({ figure }) => figure.querySelector("b"));
+  const { views, box } = state;
+  let texts = [];
+  try {
+    if (!views || !box || !["band", "index"].includes(chosenView().kind)) return;
+    const region = regionOf(box);
+    const maps = await Promise.all(views.sources.map((source) => get(viewPath("maps", source, { region }))));
+    if (views === state.views) texts = maps.map(reading);
+  } finally {
+    captions.forEach((caption, index) => (caption.textContent = texts[index] ?? ""));
+  }
+}));
+
+async function look() {
+  if (state.views) showControls();
+  await draw();
+  await readOut();
+}
+
+on(["views"], () => {
+  const { views } = state;
+  $("looks").hidden = !views;
+  $("scale").hidden = true;
+  for (const [source, picture] of Object.entries(pictures)) {
+    picture.figure.hidden = !views?.sources.includes(source);
+    if (views) picture.clear();
+  }
+  if (!views) return;
+  $("restored").title = `Restored by ${views.model}`;
+  offerViews(views);
+  look();
+});
+on(["box"], readOut);
+$("looks").oninput = look;

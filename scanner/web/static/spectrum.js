@@ -1,0 +1,57 @@
+// The spectrum of the chosen pixels, and its comparison with a point spectrometer's.
+
+import { get, request, scanPath, withQuery } from "./api.js";
+import { drawChart } from "./chart.js";
+import { $, element } from "./dom.js";
+import { download } from "./downloads.js";
+import { reporting } from "./notices.js";
+import { oneAtATime } from "./pace.js";
+import { isOnePixel, on, regionOf, state } from "./state.js";
+
+let curves = [];
+
+const spectrumPath = (part, source) => withQuery(scanPath(state.scan.id, part), { region: regionOf(state.box), source });
+
+function show(shown) {
+  curves = shown;
+  $("spectrum").hidden = !curves.length;
+  $("legend").replaceChildren(...curves.map(({ name, label }) => element("span", { className: name }, label)));
+  drawChart($("chart"), curves);
+}
+
+function labelOf(source, spectrum, box) {
+  const name = source === "measured" ? "Raw" : `Restored (${state.views.model})`;
+  const pixels = Math.max(...spectrum.pixels);
+  if (!pixels) return `${name}: left out (${spectrum.flags.join(", ").replaceAll("_", " ")})`;
+  return isOnePixel(box) ? `${name} ± 1σ` : `${name}, mean of ${pixels} pixels ± 1σ`;
+}
+
+const load = oneAtATime(reporting(async () => {
+  const { views, box } = state;
+  let loaded = [];
+  try {
+    if (!views || !box) return;
+    const spectra = await Promise.all(views.sources.map((source) => get(spectrumPath("/spectrum", source))));
+    if (views !== state.views) return;
+    loaded = views.sources.map((name, index) => ({ ...spectra[index], name, label: labelOf(name, spectra[index], box) }));
+  } finally {
+    show(loaded);
+  }
+}));
+
+async function compare() {
+  const [file] = $("reference").files;
+  const { box } = state;
+  const options = { method: "POST", body: file, headers: { "Content-Type": "application/octet-stream" } };
+  const answer = request(spectrumPath("/compare"), options).finally(() => ($("reference").value = ""));
+  const { nsad, bias, wavelengths_nm, reference } = await (await answer).json();
+  if (box !== state.box) return;
+  const label = `${file.name}: NSAD ${nsad.toFixed(4)}, bias ${bias.toFixed(4)}`;
+  show([...curves.filter(({ name }) => name !== "reference"), { name: "reference", label, wavelengths_nm, values: reference }]);
+}
+
+on(["views", "box"], load);
+new ResizeObserver(() => drawChart($("chart"), curves)).observe($("spectrum"));
+$("spectrum-csv").onclick = reporting(() => download(spectrumPath("/spectrum.csv")));
+$("compare").onclick = () => $("reference").click();
+$("reference").onchange = reporting(compare);
