@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from hscube.cube import Array
 from hscube.errors import HsscanError
+from scanner.detector import SpectrometerInfo as SpectrometerInfo
 from scanner.geometry.motion import MotionLimits as MotionLimits
-from scanner.request import Strict
 
 Angles = tuple[float, float]
 
@@ -70,18 +70,6 @@ class StreamingMotors(Motors, Protocol):
 
     def abort(self) -> None:
         """Stop early and drop the rest of the path, keeping the position."""
-
-
-class SpectrometerInfo(Strict):
-    model: str
-    serial_number: str
-    wavelengths_nm: list[float]  # one for each pixel of a frame
-    nonlinearity: list[float]  # linear = x / polynomial(x), lowest order first; [1.0] if there is none
-    dark_pixels: list[int]  # masked from the light; may be empty
-    saturation_counts: float  # full scale, in the counts that frames hold
-    counts_scale: float  # x = (counts - dark) * counts_scale
-    min_exposure_ms: float
-    max_exposure_ms: float
 
 
 class Frame(NamedTuple):

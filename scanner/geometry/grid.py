@@ -106,3 +106,11 @@ def _fitting_pitch_deg(rows: int, cols: int, centre_deg: tuple[float, float], re
     # Solve |centre + pitch x corner| = reach.
     fitting = (np.sqrt((centre @ corner) ** 2 + corner @ corner * room) - centre @ corner) / (corner @ corner)
     return float(np.clip(np.floor(fitting * 1000) / 1000, 0.005, DEFAULT_PITCH_DEG))
+
+
+def lattice(pitch_deg: float, reach_deg: float) -> Array:
+    """Return (point, 2) directions over the whole field, in serpentine order."""
+    side = 2 * int(reach_deg / pitch_deg) + 1
+    grid = Grid(rows=side, cols=side, pitch_deg=pitch_deg, reach_deg=reach_deg)
+    rows, cols = grid.serpentine(grid.reachable).T
+    return np.asarray(grid.directions_deg[rows, cols])

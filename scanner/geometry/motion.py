@@ -62,7 +62,9 @@ class Timeline:
         before, after = self._headings[:-1], self._headings[1:]
         half_turn_cosine = np.sqrt(np.clip((1 + np.sum(before * after, axis=1)) / 2, 0, 1 - 1e-9))
         change = after - before + 1e-12
-        acceleration = limits.acceleration_deg_s2 * np.linalg.norm(change, axis=1) / np.abs(change).max(axis=1)
+        acceleration = (
+            limits.acceleration_deg_s2 * np.linalg.norm(change, axis=1) / np.abs(change).max(axis=1)
+        )
         junction = acceleration * limits.junction_deviation_deg * half_turn_cosine / (1 - half_turn_cosine)
         slower = np.minimum(self.speeds_deg_s[:-1], self.speeds_deg_s[1:])
         squared = np.concatenate([[0], np.minimum(junction, slower**2), [0]])
@@ -72,7 +74,9 @@ class Timeline:
 
     def angles_at(self, times_s: Array) -> Array:
         distances = np.interp(times_s, self._times_s, self._distances)
-        return np.stack([np.interp(distances, self._corner_distances, each) for each in self.corners_deg.T], -1)
+        return np.stack(
+            [np.interp(distances, self._corner_distances, each) for each in self.corners_deg.T], -1
+        )
 
     def ramping_until(self, times_s: Array) -> Array:
         """Return the seconds spent changing speed so far: that is where a real controller strays."""

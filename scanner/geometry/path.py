@@ -121,7 +121,9 @@ class SweepPlanner:
         leg_deg = np.clip(self.grid.pitch_deg, _SHORTEST_LEG_DEG, _LONGEST_LEG_DEG)
         leg_deg = max(leg_deg, min(beam_speed * SHORTEST_LEG_S, 2 * _LONGEST_LEG_DEG))
         turns_deg = np.abs(np.diff(angles, axis=0)).max(axis=1)
-        legs = np.maximum(np.abs(np.diff(u_deg)) / leg_deg, turns_deg / (self.limits.speed_deg_s * SHORTEST_LEG_S))
+        legs = np.maximum(
+            np.abs(np.diff(u_deg)) / leg_deg, turns_deg / (self.limits.speed_deg_s * SHORTEST_LEG_S)
+        )
         legs_so_far = np.concatenate([[0], np.cumsum(legs)])
         cuts = np.linspace(0, legs_so_far[-1], max(round(legs_so_far[-1]), 1) + 1)
         u_deg, *columns = (np.interp(cuts, legs_so_far, each) for each in (u_deg, *angles.T))

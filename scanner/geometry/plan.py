@@ -54,7 +54,10 @@ class Plan:
         moves_s = move_seconds(travel_deg, self.limits) + _COMMAND_S + _READOUT_S
         exposures_s, stale = np.array(self.exposures_ms) / 1000, self.config.spectrometer.stale_frames
         if stale:  # a free-running frame of the last exposure has to run out, and short ones after it
-            waits_s = exposures_s[-1] + np.ceil(np.maximum(moves_s - exposures_s[-1], 0) / exposures_s[0]) * exposures_s[0]
+            waits_s = (
+                exposures_s[-1]
+                + np.ceil(np.maximum(moves_s - exposures_s[-1], 0) / exposures_s[0]) * exposures_s[0]
+            )
             moves_s = waits_s + exposures_s[:-1].sum() + (stale - 1) * exposures_s.sum()
         return float(np.sum(moves_s + exposures_s.sum()))
 
@@ -64,7 +67,9 @@ class Plan:
         if self.request.white != "panel":
             return self.measuring_s
         white_s = _SUNNY_WHITE_MS / 1000
-        ends_s = 2 * (self.white_frames(_SUNNY_WHITE_MS) + 0.5) * white_s + 1.5 * _PANEL_TRIP_S + _PANEL_CHECKS_S
+        ends_s = (
+            2 * (self.white_frames(_SUNNY_WHITE_MS) + 0.5) * white_s + 1.5 * _PANEL_TRIP_S + _PANEL_CHECKS_S
+        )
         return self.measuring_s + ends_s + self.measuring_s // CALM_REVISIT_S * (_PANEL_TRIP_S + white_s)
 
     @property

@@ -1,0 +1,49 @@
+"""Which cells have been measured, and which of those in light that can be trusted."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from hscube.cube import Array
+from scanner.geometry.grid import Grid
+from scanner.store.layout import frame_cols
+from scanner.store.raw import RawScan
+
+
+class _Cells:
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._cols: dict[int, Array] = defaultdict(lambda: np.empty(0))
+        self.mask = np.zeros((grid.rows, grid.cols), bool)
+
+    def add(self, records: Array) -> None:
+        for row in set(records["row"].tolist()):
+            cols = frame_cols(records[records["row"] == row], self._grid)
+            self._cols[row] = np.concatenate([self._cols[row], cols])
+            self.mask[row] = self._grid.covered(self._cols[row])
+
+
+class Coverage:
+    def __init__(self, raw: RawScan) -> None:
+        self._measured, self._trusted = _Cells(raw.header.grid), _Cells(raw.header.grid)
+        self._measured.add(raw.scene)
+        self._trusted.add(raw.scene[raw.in_steady_light(raw.scene)])
+        self._unjudged: list[Array] = []
+
+    def add(self, records: Array) -> None:
+        self._measured.add(records)
+        self._unjudged.append(records)
+
+    def judge(self, steady: bool) -> None:
+        """Take a white's word on the frames since the white before it."""
+        if steady and self._unjudged:
+            self._trusted.add(np.concatenate(self._unjudged))
+        self._unjudged = []
+
+    @property
+    def measured(self) -> Array:
+        return self._measured.mask
+
+    @property
+    def trusted(self) -> Array:
+        return self._trusted.mask

@@ -1,0 +1,141 @@
+"""Find the white panel, and check the pointing on its edges."""
+
+import numpy as np
+
+from hscube.cube import Array
+from scanner.acquire.control import NeedsUser
+from scanner.acquire.probe import Probe
+from scanner.config import Config
+from scanner.geometry.grid import lattice
+from scanner.geometry.risley import DESIGN_NM
+from scanner.store.references import PanelPlace, References
+
+EDGE_MARGIN_DEG = 0.04  # a fifth of the usual pixel
+SMALLEST_PANEL_DEG = 1.2
+_SURVEY_PITCH_DEG = 3.5
+_EDGE_PRECISION_DEG, _EDGE_STRIDE_DEG = 0.01, 0.25  # the stride cannot jump a dark border
+_EDGE_BAND_NM = 10.0  # other wavelengths see the edge elsewhere
+_EVEN_SHARE = 0.8  # of the brightest part; a shadow is far darker, and vignetting far milder
+_STANDS_OUT = 1.5  # times the field's median
+_RIVALS = 4
+_ELSEWHERE = [(0.0, 0.0), (2.0, 2.0), (-2.0, -2.0)]
+
+
+def locate_panel(probe: Probe, config: Config, references: References) -> PanelPlace:
+    """Return the panel's place, having seen its edges there and found it evenly lit."""
+    centre_deg, size_deg = config.panel.centre_deg, config.panel.size_deg
+    places = [references.panel(config)]
+    if centre_deg and size_deg:
+        places.append(PanelPlace(centre_deg=centre_deg, size_deg=size_deg))
+    known = [place for place in places if place and _within_reach(probe, _edge_probes(place))]
+    hints = [*(place.centre_deg for place in known), *filter(None, [centre_deg])]
+    hints = [hint for hint in dict.fromkeys(hints) if _within_reach(probe, np.array(hint))]
+    probe.suit_glance([*hints, *_ELSEWHERE])
+    place = next((place for place in known if edges_in_place(probe, place)), None)
+    if place is None:
+        probe.pulse.phase = "finding the panel"
+        place = _outline(probe, _search(probe, hints))
+    _require_even_light(probe, place)
+    references.remember(panel=place, panel_configured_at=centre_deg)
+    return place
+
+
+def edges_in_place(probe: Probe, place: PanelPlace) -> bool:
+    """Look just inside and just outside two edges, which shows a panel or a prism that has moved."""
+    half = brightness(probe, np.array(place.centre_deg)) / 2
+    return all(
+        brightness(probe, inside) > half > brightness(probe, outside)
+        for inside, outside in _edge_probes(place)
+    )
+
+
+def brightness(probe: Probe, direction_deg: Array, branch: int = 1) -> float:
+    aimed = probe.detector.pixels_within((DESIGN_NM - _EDGE_BAND_NM, DESIGN_NM + _EDGE_BAND_NM))
+    return float(probe.signal(probe.look(direction_deg, branch=branch), aimed).mean())
+
+
+def _within_reach(probe: Probe, directions_deg: Array) -> bool:
+    return bool(np.all(np.linalg.norm(directions_deg, axis=-1) < 0.99 * probe.risley.reach_deg))
+
+
+def _inward(centre_deg: Array) -> Array:
+    """Return the two unit steps toward the axis, whose edges are sure to be within reach."""
+    return np.diag(np.where(centre_deg > 0, -1.0, 1.0))
+
+
+def _edge_probes(place: PanelPlace) -> Array:
+    """Return (edge, inside or outside, 2) directions."""
+    centre = np.array(place.centre_deg)
+    distances = np.array(place.size_deg)[:, None] / 2 + [-EDGE_MARGIN_DEG, EDGE_MARGIN_DEG]
+    return np.asarray(centre + distances[..., None] * _inward(centre)[:, None])
+
+
+def _require_even_light(probe: Probe, place: PanelPlace) -> None:
+    quarters = place.centre_deg + np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]]) * place.size_deg / 4
+    for _ in range(3):  # a cloud's edge may pass during one round
+        levels = [brightness(probe, each) for each in quarters if _within_reach(probe, each)]
+        if min(levels) >= _EVEN_SHARE * max(levels):
+            return
+    raise NeedsUser(
+        f"The white panel is shaded or dirty: one part gives only {max(min(levels) / max(levels), 0):.0%} "
+        "of another's light. Clear it, then try again."
+    )
+
+
+def _search(probe: Probe, hints: list[tuple[float, float]]) -> Array:
+    """Return a direction on the panel: a hint that stands out from the field, or else the field's best."""
+    reach_deg = probe.risley.usable_reach_deg
+    for pitch_deg in [_SURVEY_PITCH_DEG] * bool(hints) + [SMALLEST_PANEL_DEG]:
+        directions = np.array([*hints, *lattice(pitch_deg, reach_deg)])
+        field = np.array([probe.broad(probe.look(each)) for each in directions])
+        # The light may have changed on the way, so the best few are seen again, one right after the other.
+        rivals = np.union1d(np.argsort(_whiteness(field))[-_RIVALS:], field.argmax(axis=0))
+        again = np.array([probe.broad(probe.look(directions[each])) for each in rivals])
+        whiteness = _whiteness(again)
+        fits = (whiteness >= _EVEN_SHARE) & (again.mean(axis=1) > _STANDS_OUT * np.median(field.mean(axis=1)))
+        if pitch_deg == _SURVEY_PITCH_DEG:
+            fits &= rivals < len(hints)
+        if fits.any() and again.max() * probe.glance_ms > 100:
+            return np.asarray(directions[rivals[np.argmax(whiteness * fits)]])
+    raise NeedsUser(
+        f"No white panel was found within {reach_deg:.1f} degrees of the axis. Take off the lens cap and see "
+        f"that the panel is lit, at least {SMALLEST_PANEL_DEG:g} degrees wide and has a dark border."
+    )
+
+
+def _whiteness(broad: Array) -> Array:
+    """A white is the brightest thing in every band, which neither soil nor leaves are."""
+    return np.asarray((broad / np.maximum(broad.max(axis=0), 1e-6)).min(axis=1))
+
+
+def _outline(probe: Probe, start_deg: Array) -> PanelPlace:
+    centre, (across, up) = start_deg, _inward(start_deg)
+    for step in (across, up):
+        centre = (
+            centre
+            + step * (distance_to_edge(probe, centre, step) - distance_to_edge(probe, centre, -step)) / 2
+        )
+    # From the final centre, since a rig that is not calibrated sees the panel turned.
+    width, height = (2 * distance_to_edge(probe, centre, step) for step in _inward(centre))
+    place = PanelPlace(centre_deg=tuple(centre.tolist()), size_deg=(width, height))
+    if min(width, height) < SMALLEST_PANEL_DEG / 2 or not edges_in_place(probe, place):
+        raise NeedsUser(
+            f"The brightest thing in view, at ({centre[0]:.1f}, {centre[1]:.1f}) degrees, is not a whole "
+            "white panel. See that the panel is in view, evenly lit and has a dark border, then try again."
+        )
+    return place
+
+
+def distance_to_edge(probe: Probe, start_deg: Array, step: Array, branch: int = 1) -> float:
+    """Return how far along a unit step the light falls to half, or the reach ends."""
+    inside, outside = 0.0, np.inf
+    level = brightness(probe, start_deg, branch)
+    while outside - inside > _EDGE_PRECISION_DEG:
+        distance = inside + min(_EDGE_STRIDE_DEG, (outside - inside) / 2)
+        direction = start_deg + distance * step
+        seen = brightness(probe, direction, branch) if _within_reach(probe, direction) else -np.inf
+        if seen > level / 2:
+            inside = distance
+        else:
+            outside = distance
+    return float(inside + outside) / 2

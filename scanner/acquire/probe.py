@@ -1,0 +1,96 @@
+"""Point the rig and take single frames."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.ndimage import uniform_filter1d
+
+from hscube.cube import Array
+from scanner.acquire.pulse import Pulse
+from scanner.config import Pointing
+from scanner.devices.interfaces import Angles, Rig
+from scanner.geometry.risley import Risley, nearest_turn
+from scanner.processing.detector import SATURATED_SHARE, Detector
+
+GLANCE_MS = 10.0
+_GLANCE_COUNTS, _LONGEST_GLANCE_MS = 500.0, 200.0
+_OFFSET_MEMORY = 50  # frames
+
+
+class Reading(NamedTuple):
+    counts: Array
+    exposure_ms: float
+    middle_s: float  # on the rig's clock
+    angles_deg: Angles
+
+
+class Probe:
+    def __init__(self, rig: Rig, pointing: Pointing, dark: Array | None, pulse: Pulse) -> None:
+        self.rig, self.pulse, self.pointing = rig, pulse, pointing
+        self.risley = Risley(pointing)
+        self.detector = Detector(rig.spectrometer.info, dark)
+        self.angles_deg = rig.motors.position()
+        self.glance_ms = self.possible_ms(GLANCE_MS)  # enough to tell bright from dark
+        self._offsets: dict[float, tuple[float, int]] = {}
+
+    def possible_ms(self, exposure_ms: float) -> float:
+        info = self.detector.info
+        return min(max(round(exposure_ms, 1), info.min_exposure_ms), info.max_exposure_ms)
+
+    def turn(self, angles_deg: Array, next_exposure_ms: float) -> None:
+        """Go to these angles, modulo 360. The old exposure's last frame runs out during the move."""
+        self.pulse.beat(next_exposure_ms)
+        self.rig.spectrometer.set_exposure(next_exposure_ms)
+        first, second = nearest_turn(angles_deg, self.angles_deg).tolist()
+        self.angles_deg = self.rig.motors.move_to((first, second))
+
+    def expose(self, exposure_ms: float, frames: int = 1) -> list[Reading]:
+        """Take frames back to back where the prisms stand."""
+        spectrometer, readings = self.rig.spectrometer, list[Reading]()
+        spectrometer.set_exposure(exposure_ms)
+        for _ in range(frames):
+            self.pulse.beat(exposure_ms)
+            frame = spectrometer.read_next() if readings else spectrometer.read_fresh()
+            readings.append(
+                Reading(frame.counts, exposure_ms, frame.received_s - exposure_ms / 2000, self.angles_deg)
+            )
+        return readings
+
+    def look(self, direction_deg: ArrayLike, exposure_ms: float | None = None, branch: int = 1) -> Reading:
+        exposure_ms = exposure_ms or self.glance_ms
+        self.turn(self.risley.angles(direction_deg, branch), exposure_ms)
+        return self.expose(exposure_ms)[0]
+
+    def signal(self, reading: Reading, pixels: slice) -> Array:
+        """Return counts per millisecond. A saturated sample counts as full scale."""
+        exposures_ms, counts = np.array([reading.exposure_ms]), reading.counts[None]
+        own = float(self.detector.offsets(counts[:, self.detector.masked], exposures_ms)[0])
+        mean, count = self._offsets.get(reading.exposure_ms, (own, 0))
+        mean += (own - mean) / (count + 1)
+        self._offsets[reading.exposure_ms] = mean, min(count + 1, _OFFSET_MEMORY)
+        signal = self.detector.signal(counts[:, pixels], exposures_ms, np.array([mean]), pixels)[0]
+        return np.asarray(np.where(np.isnan(signal), self.full_scale / reading.exposure_ms, signal))
+
+    def broad(self, reading: Reading) -> Array:
+        return self.detector.broad_means(self.signal(reading, self.detector.broad))
+
+    @property
+    def full_scale(self) -> float:
+        return self.detector.info.saturation_counts * self.detector.info.counts_scale
+
+    def is_saturated(self, reading: Reading) -> bool:
+        # A few hot pixels are always at full scale on an old detector.
+        return np.count_nonzero(reading.counts >= SATURATED_SHARE * self.detector.info.saturation_counts) > 10
+
+    def peak_per_ms(self, reading: Reading) -> float:
+        return float(uniform_filter1d(self.signal(reading, self.detector.broad), 15).max())
+
+    def suit_glance(self, directions_deg: list[tuple[float, float]]) -> None:
+        """Lengthen the glance in dim light, until the brightest of these directions shows clearly."""
+        peak = 0.0
+        for direction in directions_deg:
+            peak = max(peak, self.peak_per_ms(self.look(direction)))
+            if peak * self.glance_ms >= _GLANCE_COUNTS:
+                return
+        self.glance_ms = self.possible_ms(_GLANCE_COUNTS / max(peak, _GLANCE_COUNTS / _LONGEST_GLANCE_MS))

@@ -1,0 +1,71 @@
+"""Measure finished pixels again, to see whether the scene and the white still agree with them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hscube.cube import Array
+from scanner.acquire.probe import Probe, Reading
+from scanner.processing.signals import Signals
+from scanner.store.raw import RawScan
+
+_TOLERANCE, _SIGMAS = 0.05, 4.0
+_SMEAR_SHARE = 0.3  # of the step to its neighbour, by which a swept frame may differ from one at rest
+_MATCHING_SHARE = 2 / 3  # the wind moves some leaves
+
+
+class Recheck(NamedTuple):
+    """Signals over the white of their own time, (pixel, broad band)."""
+
+    before: Array
+    now: Array
+    tolerance: Array
+
+    @property
+    def matching(self) -> int:
+        return int(np.sum(~np.any(np.abs(self.now - self.before) > self.tolerance, axis=1)))
+
+    @property
+    def is_same_scene(self) -> bool:
+        return self.matching >= _MATCHING_SHARE * len(self.now)
+
+    def level_differs_by(self, factor: float) -> bool:
+        """Return whether most pixels are brighter, or most darker, by this factor and beyond doubt."""
+        before, now = self.before.mean(axis=1), self.now.mean(axis=1)
+        doubt = (self.tolerance - _TOLERANCE * np.abs(self.before)).mean(axis=1)
+        brighter, darker = now > before * factor + doubt, now < before / factor - doubt
+        return bool(max(brighter.mean(), darker.mean()) > 0.5)
+
+
+def recheck(probe: Probe, raw: RawScan, frames: Array, count: int, white: Reading) -> Recheck:
+    """Return to up to `count` of these stored frames, scattered, under the light of this white."""
+    frames = frames[frames["exposure_ms"] == _clearest_ms(frames["exposure_ms"], white.exposure_ms)]
+    index = np.unique(np.linspace(0.5, len(frames) + 0.5, count, endpoint=False).astype(int) % len(frames))
+    chosen, signals, whites = frames[index], Signals(raw), raw.whites
+    own_white = np.maximum(np.searchsorted(whites["time_s"], chosen["time_s"]) - 1, 0)
+    white_before, white_now = signals.broad(whites[own_white]), probe.broad(white)
+
+    exposure_ms, readings = probe.possible_ms(white.exposure_ms / 2), []
+    for angles_deg in chosen["angles_deg"]:
+        probe.turn(angles_deg, exposure_ms)
+        readings += probe.expose(exposure_ms)
+    before, now = signals.broad(chosen), np.array([probe.broad(reading) for reading in readings])
+
+    detector = probe.detector
+    # A broad band's noise comes from its channels, and from the few masked pixels that give the dark.
+    sigma = signals.read_noise * np.sqrt(
+        1 / detector.broad_widths + 1 / max(detector.masked.size * count, 50)
+    )
+    tolerance = _SIGMAS * sigma * np.hypot(1 / chosen["exposure_ms"][:, None], 1 / exposure_ms)
+    tolerance += _TOLERANCE * np.abs(before)
+    if raw.header.mode == "sweep":
+        steps = [
+            signals.broad(frames[np.clip(index + side, 0, len(frames) - 1)]) - before for side in (-1, 1)
+        ]
+        tolerance += _SMEAR_SHARE * np.abs(steps).max(axis=0)
+    return Recheck(before / white_before, now / white_now, tolerance / white_before)
+
+
+def _clearest_ms(exposures_ms: Array, white_ms: float) -> float:
+    """Return the longest exposure that does not saturate on a white, or else the shortest."""
+    return float(exposures_ms[exposures_ms <= 2 * white_ms].max(initial=exposures_ms.min()))

@@ -1,0 +1,117 @@
+"""Stamp one segment's frames with their times and directions, and hand them to raw.h5."""
+
+from collections import deque
+from pathlib import Path
+
+import numpy as np
+
+from hscube.cube import Array
+from scanner.acquire.coverage import Coverage
+from scanner.acquire.probe import Probe, Reading
+from scanner.store.layout import RECORD, Event, EventName, Kind, frame_cols
+from scanner.store.raw import RawScan
+from scanner.store.references import StoredWhite
+from scanner.store.writer import RawWriter
+
+_LATEST_KEPT = 32
+_TICK_S = 1e-6  # keeps the frames' times increasing
+
+
+class Recorder:
+    def __init__(self, folder: Path, probe: Probe, started_s: float) -> None:
+        """`started_s` is when this segment's share of `duration_s` began, on the rig's clock."""
+        raw, clock = RawScan(folder), probe.rig.clock
+        self._folder, self._probe, self._clock = folder, probe, clock
+        self.header, self.coverage = raw.header, Coverage(raw)
+        self.segment = raw.segments
+        self._last_time_s = float(raw.records["time_s"].max(initial=0))
+        downtime_s = max(clock.utc() - raw.scene["utc_s"][-1], 0) if len(raw.scene) else 0
+        self._time_origin_s = started_s - self._last_time_s - downtime_s
+        self._elapsed_origin_s = started_s - raw.duration_s
+        self._utc_origin_s = clock.utc() - clock.now()  # fixed, since the wall clock may jump
+        self.latest: deque[Reading] = deque(maxlen=_LATEST_KEPT)  # of the scene
+        self._writer = RawWriter(folder)
+
+    @property
+    def pixels_on_disk(self) -> int:
+        return self._writer.pixels_on_disk
+
+    def _records(self, readings: list[Reading], kind: Kind) -> Array:
+        records = np.zeros(len(readings), RECORD)
+        _, records["exposure_ms"], middles_s, records["angles_deg"] = zip(*readings, strict=True)
+        ticks_s = _TICK_S * np.arange(1, len(readings) + 1)
+        times_s = np.maximum(np.array(middles_s) - self._time_origin_s - ticks_s, self._last_time_s)
+        records["time_s"] = np.maximum.accumulate(times_s) + ticks_s
+        records["utc_s"] = np.array(middles_s) + self._utc_origin_s
+        records["direction_deg"] = self._probe.risley.direction(records["angles_deg"])
+        records["elapsed_s"] = self._clock.now() - self._elapsed_origin_s
+        records["segment"], records["kind"] = self.segment, kind
+        self._last_time_s = float(records["time_s"][-1])
+        return records
+
+    def add_cell(self, row: int, col: int, readings: list[Reading]) -> None:
+        """Store frames taken at rest on a cell. They are extra frames if the cell is done already."""
+        records, counts = self._records(readings, Kind.EXTRA), _counts(readings)
+        records["row"], records["col"], records["on_cell"] = row, col, 1
+        if self._writer.done[row, col]:
+            self._writer.add_frames(records, counts)
+        else:
+            self._writer.add_pixel(records, counts)
+        self.coverage.add(records)
+        self.latest.append(readings[0])
+
+    def add_swept(self, row: int, readings: list[Reading]) -> None:
+        """Store a row's next frames, and give each cell that they complete its nearest frame."""
+        grid, records = self.header.grid, self._records(readings, Kind.EXTRA)
+        records["row"], records["col"] = row, np.round(frame_cols(records, grid))
+        self._writer.add_frames(records, _counts(readings))
+        self.coverage.add(records)
+        nearby = [*list(self.latest)[-1:], *readings]
+        cells = np.flatnonzero(self.coverage.measured[row] & grid.reachable[row] & ~self._writer.done[row])
+        if cells.size:
+            seen_deg = self._probe.risley.direction([reading.angles_deg for reading in nearby])
+            misses = np.hypot(grid.col_at(seen_deg[:, 0]) - cells[:, None], grid.row_at(seen_deg[:, 1]) - row)
+            for col, miss in zip(cells.tolist(), misses, strict=True):
+                if miss.min() <= 1:
+                    self._writer.fill_cell(row, col, nearby[miss.argmin()].counts[None])
+        self.latest.extend(readings)
+
+    @property
+    def missing(self) -> Array:
+        return np.asarray(self.header.grid.reachable & ~(self.coverage.measured & self._writer.done))
+
+    @property
+    def untrusted(self) -> Array:
+        return np.asarray(self.header.grid.reachable & ~self.coverage.trusted)
+
+    def add_whites(self, readings: list[Reading], steady: bool, utc_s: float | None = None) -> None:
+        records = self._records(readings, Kind.WHITE)
+        records["steady"] = steady
+        if utc_s is not None:
+            records["utc_s"] = utc_s
+        self._writer.add_frames(records, _counts(readings))
+        self.coverage.judge(steady)
+
+    def add_stored_white(self, white: StoredWhite, steady: bool) -> None:
+        self.add_whites(stored_readings(self._probe, white), steady, white.summary.taken_at.timestamp())
+        self.log("stored white", values=(white.age_s(self._clock.utc()),))
+
+    def log(self, name: EventName, text: str = "", values: tuple[float, ...] = ()) -> None:
+        self._writer.log(Event(segment=self.segment, name=name, text=text, values=values))
+
+    def snapshot(self) -> RawScan:
+        self._writer.flush()
+        return RawScan(self._folder)
+
+    def close(self) -> None:
+        self._writer.close(self._clock.now() - self._elapsed_origin_s)
+
+
+def stored_readings(probe: Probe, white: StoredWhite) -> list[Reading]:
+    first, second = probe.risley.angles(white.summary.direction_deg).tolist()
+    now_s = probe.rig.clock.now()
+    return [Reading(counts, white.summary.exposure_ms, now_s, (first, second)) for counts in white.counts]
+
+
+def _counts(readings: list[Reading]) -> Array:
+    return np.array([reading.counts for reading in readings])

@@ -1,0 +1,142 @@
+"""Stream rows to the controller while the spectrometer runs freely."""
+
+import numpy as np
+
+from hscube.cube import Array
+from scanner.acquire.control import Stopped
+from scanner.acquire.probe import Probe, Reading
+from scanner.acquire.recorder import Recorder
+from scanner.acquire.step import Stepper
+from scanner.acquire.tracking import LOST_FRAME_PERIODS, Tracker, frame_ends
+from scanner.devices.interfaces import Frame, StreamingMotors
+from scanner.geometry.path import Stretch, SweepPath, SweepPlanner, stretches
+
+_ASK_EVERY_S = 0.045
+_PLACE_EVERY_S, _HOLD_BACK_S = 0.07, 0.035  # with the writer's own delay, a frame is on disk within 0.25 s
+_FEED_EVERY_S, _REQUEST_AHEAD_S = 0.01, 0.025
+_WORST_DOUBT = 0.5  # pixels
+_SHORTEST_SWEPT = 4  # cells; fewer are quicker to step
+_CONTEXT_FRAMES = 6
+
+
+class Sweeper:
+    def __init__(self, probe: Probe, recorder: Recorder, motors: StreamingMotors, runs_freely: bool) -> None:
+        self._probe, self._recorder, self._motors, self._runs_freely = probe, recorder, motors, runs_freely
+        self._stepper = Stepper(probe, recorder)
+        self._grid, (self._exposure_ms,) = recorder.header.grid, recorder.header.exposures_ms
+        self._period_s = self._exposure_ms / 1000  # refined as frames come; some models add their readout
+        self._period_is_measured = False
+        self._attempts = np.zeros((self._grid.rows, self._grid.cols), int)
+
+    def measure(self, cells: Array, until_s: float) -> None:
+        """Sweep the marked cells in order, for about the time until `until_s`. Gaps are stepped."""
+        budget = max(round((until_s - self._probe.rig.clock.now()) / self._period_s), _SHORTEST_SWEPT)
+        # Where sweeping has failed twice, a third try would too.
+        wanted = _within(stretches(cells & (self._attempts < 2)), budget, self._grid.cols)
+        if not wanted:
+            self._stepper.measure(cells, until_s)
+            return
+        for row, *ends in wanted:
+            self._attempts[row, min(ends) : max(ends) + 1] += 1
+        self._sweep(wanted)
+
+    def retake(self, cells: Array, until_s: float) -> None:
+        self._attempts[:] = 0
+        self.measure(cells, until_s)
+
+    def _sweep(self, wanted: list[Stretch]) -> None:
+        probe, motors = self._probe, self._motors
+        if not self._period_is_measured:
+            self._measure_period()
+        planner = SweepPlanner(self._grid, probe.risley, motors.limits(), self._period_s)
+        path = planner.path(wanted, probe.angles_deg)
+        probe.turn(path.timeline.corners_deg[0], self._exposure_ms)
+        probe.expose(self._exposure_ms)
+        try:
+            self._follow(path)
+        except Stopped:
+            motors.abort()
+            probe.angles_deg = motors.position()
+            raise
+        probe.angles_deg = motors.position()
+
+    def _measure_period(self) -> None:
+        frames = max(round(0.06 / self._period_s), 1 if self._runs_freely else 3)
+        middles_s = [reading.middle_s for reading in self._probe.expose(self._exposure_ms, frames)]
+        if frames > 1 and (period_s := float(np.median(np.diff(middles_s)))) > 1.1 * self._period_s:
+            self._period_s = period_s
+        self._period_is_measured = True
+
+    def _follow(self, path: SweepPath) -> None:
+        probe, motors, clock = self._probe, self._motors, self._probe.rig.clock
+        self._tracker = Tracker(path.timeline, 1 / motors.limits().steps_per_deg, clock.now())
+        self._frames, self._placed, self._intervals_s = list[Frame](), 0, list[float]()
+        self._asked_s = placed_s = clock.now()
+        motors.stream(path.segments)
+        while motors.streaming():
+            probe.pulse.beat(self._exposure_ms)
+            self._feed_until(clock.now() + self._period_s - _REQUEST_AHEAD_S if self._runs_freely else 0)
+            self._frames.append(probe.rig.spectrometer.read_next())
+            self._pump()
+            if (now_s := clock.now()) - placed_s >= _PLACE_EVERY_S:
+                self._place(path, min(self._tracker.known_until_s, now_s - _HOLD_BACK_S))
+                placed_s = now_s
+        self._place(path, np.inf)
+
+    def _feed_until(self, time_s: float) -> None:
+        """During a long exposure, the controller would starve if it were fed only once a frame."""
+        clock = self._probe.rig.clock
+        while clock.now() + _FEED_EVERY_S < time_s and self._motors.streaming():
+            clock.sleep(_FEED_EVERY_S)
+            self._pump()
+
+    def _pump(self) -> None:
+        now_s = self._probe.rig.clock.now()
+        if ask := now_s - self._asked_s >= _ASK_EVERY_S:
+            self._asked_s = now_s
+        for report in self._motors.pump(ask):
+            self._tracker.observe(report)
+
+    def _place(self, path: SweepPath, before_s: float) -> None:
+        """Give a direction to the frames exposed before this time, and store those that lie on a row."""
+        received_s = np.array([frame.received_s for frame in self._frames])
+        ends_s, trusted = frame_ends(received_s, self._period_s)
+        middles_s = ends_s - (self._exposure_ms / 2 + self._probe.pointing.frame_latency_ms) / 1000
+        ready = np.arange(self._placed, np.searchsorted(middles_s, before_s))
+        if not ready.size:
+            return
+        planned_s, doubts_s = self._tracker.planned_at(middles_s[ready])
+        angles_deg, rows = path.timeline.angles_at(planned_s), path.row_at(planned_s)
+        rows[~trusted[ready] | (doubts_s > _WORST_DOUBT * self._period_s)] = -1
+        for row in dict.fromkeys(rows[rows >= 0].tolist()):
+            on_row = rows == row
+            readings = [
+                Reading(self._frames[index].counts, self._exposure_ms, middles_s[index], tuple(angles))
+                for index, angles in zip(ready[on_row], angles_deg[on_row].tolist(), strict=True)
+            ]
+            self._recorder.add_swept(row, readings)
+        self._refine_period(np.diff(received_s[max(ready[0] - 1, 0) : ready[-1] + 1]))
+        forgotten = max(ready[-1] + 1 - _CONTEXT_FRAMES, 0)
+        del self._frames[:forgotten]
+        self._placed = ready[-1] + 1 - forgotten
+
+    def _refine_period(self, intervals_s: Array) -> None:
+        self._intervals_s += intervals_s[intervals_s < LOST_FRAME_PERIODS * self._period_s].tolist()
+        if len(self._intervals_s) >= 50:
+            self._period_s, self._intervals_s = float(np.mean(self._intervals_s)), []
+
+
+def _within(wanted: list[Stretch], budget: int, cols: int) -> list[Stretch]:
+    """Return the first stretches worth sweeping, of about `budget` cells in all."""
+    chosen = list[Stretch]()
+    for row, first, last in wanted:
+        length = abs(last - first) + 1
+        if length < min(_SHORTEST_SWEPT, cols):
+            continue
+        if length > 2 * budget and chosen:
+            break
+        if length > budget + _SHORTEST_SWEPT and not chosen:
+            length, last = budget, first + (budget - 1) * (1 if last > first else -1)
+        chosen.append(Stretch(row, first, last))
+        budget -= length
+    return chosen

@@ -1,0 +1,101 @@
+"""Where along a streamed path the prisms were at each moment.
+
+The controller follows the planned timeline closely but runs late by a varying delay. Each position
+report measures that delay, and a Kalman smoother carries it between reports: as a random walk that
+wanders mostly while the motors change speed. A starved planner shows as a jump.
+"""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from hscube.cube import Array
+from scanner.devices.interfaces import PositionReport
+from scanner.geometry.motion import Timeline
+
+_REPORT_JITTER_S = 0.0005
+_WANDER_RAMPING, _WANDER_CRUISING = 1.5e-3, 4e-6  # variance of the delay, in s^2 per second
+_JUMP_SIGMAS = 4.0
+_OFF_PATH_DEG = 0.2
+_SMOOTHED_REPORTS = 8
+_FRAMES_IN_STEP = 7
+LOST_FRAME_PERIODS = 1.5
+
+
+@dataclass
+class _Fix:
+    planned_s: float
+    wander: float  # the delay's variance, summed from the path's start
+    delay_s: float
+    variance: float
+    jump_s: float  # how far the delay leapt since the fix before, if further than it can wander
+
+
+class Tracker:
+    def __init__(self, timeline: Timeline, step_deg: float, started_s: float) -> None:
+        self._timeline, self._step_deg = timeline, step_deg
+        self._fixes = [_Fix(0.0, 0.0, started_s, 0.02**2, 0.0)]
+        self._times_s = [started_s]
+
+    @property
+    def known_until_s(self) -> float:
+        return self._times_s[-1]
+
+    def _wander(self, planned_s: Array) -> Array:
+        return _WANDER_RAMPING * self._timeline.ramping_until(planned_s) + _WANDER_CRUISING * planned_s
+
+    def observe(self, report: PositionReport) -> None:
+        last, timeline = self._fixes[-1], self._timeline
+        latest_s = report.asked_s - last.delay_s + 0.1
+        planned_s, miss_deg = timeline.locate(np.array(report.angles_deg), last.planned_s, latest_s)
+        before, after = timeline.angles_at(planned_s + np.array([-0.001, 0.001]))
+        speed_deg_s = float(np.linalg.norm(after - before)) / 0.002
+        if (
+            miss_deg > _OFF_PATH_DEG + 2 * self._step_deg
+            or not last.planned_s < planned_s < timeline.duration_s
+        ):
+            return  # at rest, a position tells no time
+        noise = _REPORT_JITTER_S**2 + (self._step_deg / 2 / max(speed_deg_s, 1e-3)) ** 2
+        wander = float(self._wander(np.array(planned_s)))
+        variance, surprise_s = last.variance + wander - last.wander, report.asked_s - planned_s - last.delay_s
+        jump_s = abs(surprise_s) if surprise_s**2 > _JUMP_SIGMAS**2 * (variance + noise) else 0.0
+        gain = 1.0 if jump_s else variance / (variance + noise)
+        self._fixes.append(_Fix(planned_s, wander, last.delay_s + gain * surprise_s, gain * noise, jump_s))
+        self._times_s.append(max(planned_s + self._fixes[-1].delay_s, self._times_s[-1]))
+
+    def planned_at(self, times_s: Array) -> tuple[Array, Array]:
+        """Return the timeline's time at these increasing times of the rig's clock, and its doubt."""
+        first = max(min(bisect_right(self._times_s, times_s[0]) - 1, len(self._fixes) - _SMOOTHED_REPORTS), 0)
+        fixes = self._fixes[first:]
+        delays_s = [fix.delay_s for fix in fixes]
+        for index in reversed(range(len(fixes) - 1)):
+            fix, following = fixes[index], fixes[index + 1]
+            if not following.jump_s:
+                share = fix.variance / (fix.variance + following.wander - fix.wander)
+                delays_s[index] += share * (delays_s[index + 1] - fix.delay_s)
+        fix_planned_s, wanders = np.array([(fix.planned_s, fix.wander) for fix in fixes]).T
+        # Between two fixes the delay is gained where the path ramps.
+        knots_s = np.linspace(fix_planned_s[0], fix_planned_s[-1] + 1, 64 * len(fixes) + 64)
+        knots_s = np.union1d(knots_s, fix_planned_s)
+        knot_times_s = np.maximum.accumulate(knots_s + np.interp(self._wander(knots_s), wanders, delays_s))
+        planned_s = np.interp(times_s, knot_times_s, knots_s)
+
+        after = np.searchsorted(fix_planned_s, planned_s)
+        wander = self._wander(planned_s)
+        behind = wander - wanders[np.maximum(after - 1, 0)]
+        ahead = np.append(wanders, np.inf)[after] - wander
+        doubt_s = np.sqrt(1 / (1 / np.maximum(behind, 1e-12) + 1 / np.maximum(ahead, 1e-12)))
+        return planned_s, doubt_s + np.array([*(fix.jump_s for fix in fixes), 0.0])[after]
+
+
+def frame_ends(received_s: Array, period_s: float) -> tuple[Array, Array]:
+    """Return a run of frames' arrival times without their jitter, and which of them can be trusted.
+
+    Frames carry no counter, so one beside a gap might be the lost frame arriving late.
+    """
+    gaps = np.diff(received_s) > LOST_FRAME_PERIODS * period_s
+    in_step_s = period_s * np.arange(len(received_s))
+    ends_s = in_step_s + median_filter(received_s - in_step_s, _FRAMES_IN_STEP, mode="reflect")
+    return ends_s, ~(np.append(gaps, False) | np.append(False, gaps))

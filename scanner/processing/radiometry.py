@@ -1,0 +1,132 @@
+"""Calibrate a scan's frames: white, flat field and panel, with each value's noise."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import legendre
+from scipy.ndimage import uniform_filter1d
+
+from hscube.cube import Array
+from hscube.errors import HsscanError, InputError
+from hscube.light import ELECTRONS_PER_COUNT
+from scanner.processing.flat import FlatField
+from scanner.processing.signals import Signals
+from scanner.store.raw import RawScan
+from scanner.store.references import StoredWhite
+
+_SKY_COLOUR_DEGREE = 3  # a cloud changes the light's spectrum smoothly
+_WEAKEST_WHITE_SNR = 10.0
+_SHOT_NOISE_SMOOTHING = 15  # channels; weights that follow a value's own noise would bias a merge
+
+
+class Radiometry:
+    """Reflectance = signal / (white at the frame's time x flat field) x the panel's reflectance."""
+
+    def __init__(self, raw: RawScan, panel_table: Array, other_white: StoredWhite | None = None) -> None:
+        self._raw, self.signals, self.other_white = raw, Signals(raw), other_white
+        self.pixels = self.signals.detector.pixels_within(raw.header.processing.range_nm)
+        self.wavelengths_nm = self.signals.detector.wavelengths_nm[self.pixels]
+        self.panel = np.ones(len(self.wavelengths_nm), np.float32)
+        if panel_table.size:
+            self.panel[:] = np.interp(self.wavelengths_nm, *panel_table, left=np.nan, right=np.nan)
+        if other_white:
+            self._fit_whites(*self._signals_of(other_white))
+        elif len(whites := raw.whites):
+            signals = self.signals.of(whites, self.pixels) / self._flat(whites["direction_deg"])
+            self._fit_whites(signals, whites["exposure_ms"])
+        else:
+            raise HsscanError(
+                "The scan has no usable white, so it has no reflectance. Resume it to take one."
+            )
+
+    def _signals_of(self, white: StoredWhite) -> tuple[Array, Array]:
+        summary, detector = white.summary, self.signals.detector
+        if summary.spectrometer != detector.info.serial_number:
+            raise InputError(
+                f"That white is from spectrometer {summary.spectrometer}, and the scan from "
+                f"{detector.info.serial_number}. A white holds for one spectrometer only."
+            )
+        exposures_ms = np.full(len(white.counts), summary.exposure_ms, np.float32)
+        offset = detector.offsets(white.counts[:, detector.masked], exposures_ms).mean(keepdims=True)
+        signals = detector.signal(white.counts[:, self.pixels], exposures_ms, offset, self.pixels)
+        return signals / self._flat(np.array([summary.direction_deg])), exposures_ms
+
+    def _fit_whites(self, signals: Array, exposures_ms: Array) -> None:
+        """Model each white as one pooled spectrum, whose noise is low, times its own smooth gain."""
+        counts = exposures_ms @ signals
+        snr = counts / np.sqrt(
+            len(signals) * self.signals.read_noise**2 + np.abs(counts) / ELECTRONS_PER_COUNT
+        )
+        self.has_white = (snr >= _WEAKEST_WHITE_SNR) & np.isfinite(self.panel)
+        if self.has_white.sum() <= _SKY_COLOUR_DEGREE:
+            raise HsscanError("The scan's white is too dark or saturated in every band.")
+        self.panel[~self.has_white] = 1
+        self._spectrum = np.where(self.has_white, counts / exposures_ms.sum(), 1).astype(np.float32)
+        low_nm, high_nm = self.wavelengths_nm[self.has_white][[0, -1]]
+        position = np.clip(2 * (self.wavelengths_nm - low_nm) / (high_nm - low_nm) - 1, -1, 1)
+        self._shapes = (legendre.legvander(position, _SKY_COLOUR_DEGREE).T * self._spectrum).astype(
+            np.float32
+        )
+        shapes, signals = self._shapes[:, self.has_white], signals[:, self.has_white]
+        weights = (snr / self._spectrum)[self.has_white]
+        self._gains = np.linalg.lstsq((shapes * weights).T, (signals * weights).T)[0].T
+        misfit_counts = (signals - self._gains @ shapes) * exposures_ms[:, None]
+        self._counts_per_electron = self._photon_transfer(misfit_counts, signals * exposures_ms[:, None])
+
+    def _photon_transfer(self, misfit_counts: Array, counts: Array) -> float:
+        """Measure the detector's gain from how the whites scatter about their model."""
+        frames = len(counts)
+        if frames < 4:
+            return 1 / ELECTRONS_PER_COUNT
+        variance = np.mean(misfit_counts**2) * frames / (frames - 1) - self.signals.read_noise**2
+        return float(np.clip(variance / counts.mean(), 0.01, 5))
+
+    @cached_property
+    def _flat_field(self) -> FlatField | None:
+        corrections = self._raw.corrections
+        if not corrections.flat_gains.size:
+            return None
+        return FlatField(
+            corrections.flat_directions_deg,
+            corrections.flat_gains,
+            self.signals.detector.broad_nm,
+            self.wavelengths_nm,
+        )
+
+    def _flat(self, directions_deg: Array) -> Array | float:
+        return self._flat_field.at(directions_deg) if self._flat_field else 1.0
+
+    def white(self, records: Array) -> Array:
+        """Return what the white would have given at each frame's time and direction, per millisecond."""
+        gains = (
+            self._gains.mean(axis=0)[None].repeat(len(records), 0)
+            if self.other_white
+            else self._gains_at(records)
+        )
+        return np.asarray(gains.astype(np.float32) @ self._shapes * self._flat(records["direction_deg"]))
+
+    def _gains_at(self, records: Array) -> Array:
+        whites, times_s = self._raw.whites, records["time_s"]
+        before = np.maximum(np.searchsorted(whites["time_s"], times_s) - 1, 0)
+        after = np.minimum(before + 1, len(whites) - 1)
+        # A white from after a pause says nothing of the light before it, unless it was held by hand.
+        linked = (whites["segment"][after] == records["segment"]) | (self._raw.header.request.white == "hand")
+        times_s = np.where(linked, times_s, whites["time_s"][before])
+        return np.column_stack([np.interp(times_s, whites["time_s"], each) for each in self._gains.T])
+
+    def signal(self, records: Array) -> tuple[Array, Array]:
+        """Return counts per millisecond and their variance, (frame, band); NaN where saturated."""
+        signal = self.signals.of(records, self.pixels)
+        exposures_ms = records["exposure_ms"][:, None]
+        full_scale = self.signals.detector.info.saturation_counts
+        counts = np.fmin(signal * exposures_ms, np.float32(full_scale))
+        variance = np.maximum(uniform_filter1d(counts, _SHOT_NOISE_SMOOTHING, axis=1), 0)
+        variance *= self._counts_per_electron
+        variance += self.signals.read_noise**2
+        return signal, variance / exposures_ms**2
+
+    def reflectance(self, records: Array) -> tuple[Array, Array]:
+        """Return reflectance and its variance, (frame, band). Only bands in `has_white` mean anything."""
+        signal, variance = self.signal(records)
+        scale = self.panel / self.white(records)
+        return signal * scale, variance * scale**2

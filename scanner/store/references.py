@@ -1,0 +1,175 @@
+"""What a rig remembers between scans: whites, a flat field, a dark, its calibration and its panel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import get_args
+from zipfile import BadZipFile
+
+import numpy as np
+from pydantic import ValidationError
+
+from hscube.atomic import replacing
+from hscube.cube import Array
+from hscube.errors import InputError
+from scanner.config import Config, Pointing
+from scanner.geometry.motion import REFERENCE_LIMITS, MotionLimits
+from scanner.request import Strict, WhiteMode, explain
+from scanner.store.raw import RawScan
+
+
+class WhiteSummary(Strict):
+    kind: WhiteMode
+    taken_at: datetime
+    spectrometer: str  # its serial number
+    exposure_ms: float
+    peak_share: float  # of full scale
+    direction_deg: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class StoredWhite:
+    summary: WhiteSummary
+    counts: Array  # (frame, pixel)
+
+    def age_s(self, utc_s: float) -> float:
+        """A white from the future means that the clock was set, so its age is not small either."""
+        return abs(utc_s - self.summary.taken_at.timestamp())
+
+
+@dataclass(frozen=True)
+class Flat:
+    directions_deg: Array  # (point, 2)
+    gains: Array  # (point, broad band), relative to the axis
+
+
+class PanelPlace(Strict):
+    centre_deg: tuple[float, float]
+    size_deg: tuple[float, float]
+
+
+class Remembered(Strict):
+    pointing: Pointing | None = None
+    panel: PanelPlace | None = None
+    panel_configured_at: tuple[float, float] | None = None  # a new position in the config outranks `panel`
+    limits: MotionLimits = REFERENCE_LIMITS
+    last_white: WhiteSummary | None = None
+
+
+class References:
+    """The folder `references` under a data folder. Arrays belong to one spectrometer."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self.folder = data_dir / "references"
+
+    def _remembered(self) -> Remembered:
+        path = self.folder / "rig.json"
+        try:
+            return Remembered.model_validate_json(path.read_bytes()) if path.exists() else Remembered()
+        except ValidationError as error:
+            raise InputError(
+                f"{path} is damaged ({explain(error)}). Delete it and calibrate again."
+            ) from error
+
+    def remember(self, **facts: object) -> None:
+        """Store any of the fields of `Remembered`."""
+        known = self._remembered()
+        if (updated := known.model_copy(update=facts)) != known:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with replacing(self.folder / "rig.json") as path:
+                path.write_text(updated.model_dump_json(indent=1), "utf-8")
+
+    def apply(self, config: Config) -> Config:
+        """Return the config with the stored pointing calibration."""
+        pointing = self._remembered().pointing
+        return config.model_copy(update={"pointing": pointing}) if pointing else config
+
+    def panel(self, config: Config) -> PanelPlace | None:
+        """Return where the panel was last found, unless the config has named another place since."""
+        known = self._remembered()
+        return known.panel if known.panel_configured_at == config.panel.centre_deg else None
+
+    def limits(self) -> MotionLimits:
+        return self._remembered().limits
+
+    def last_white(self) -> WhiteSummary | None:
+        return self._remembered().last_white
+
+    def _save(self, name: str, **arrays: Array) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self.folder / f"{name}.npz") as path:
+            np.savez(path, allow_pickle=False, **arrays)
+
+    def _load(self, name: str, spectrometer: str | None) -> dict[str, Array] | None:
+        path = self.folder / f"{name}.npz"
+        if not path.exists():
+            return None
+        with np.load(path) as file:
+            return dict(file) if spectrometer in (None, str(file["spectrometer"])) else None
+
+    def save_white(self, white: StoredWhite) -> None:
+        summary = white.summary
+        self._save(
+            f"white-{summary.kind}",
+            counts=white.counts,
+            summary=np.array(summary.model_dump_json()),
+            spectrometer=np.array(summary.spectrometer),
+        )
+        self.remember(last_white=summary)
+
+    def white(self, spectrometer: str, kind: WhiteMode | None = None) -> StoredWhite | None:
+        """Return the newest white of this kind, or of any."""
+        stored = filter(None, (self._load(f"white-{each}", spectrometer) for each in get_args(WhiteMode)))
+        wanted = [white for white in map(_white_from, stored) if kind in (None, white.summary.kind)]
+        return max(wanted, key=lambda white: white.summary.taken_at, default=None)
+
+    def save_flat(self, spectrometer: str, flat: Flat) -> None:
+        self._save(
+            "flat", directions_deg=flat.directions_deg, gains=flat.gains, spectrometer=np.array(spectrometer)
+        )
+
+    def flat(self, spectrometer: str | None = None) -> Flat | None:
+        stored = self._load("flat", spectrometer)
+        return Flat(stored["directions_deg"], stored["gains"]) if stored else None
+
+    def save_dark(self, spectrometer: str, dark: Array) -> None:
+        self._save("dark", dark=dark, spectrometer=np.array(spectrometer))
+
+    def dark(self, spectrometer: str | None = None) -> Array | None:
+        """Return (2, pixel): the capped detector's counts at no exposure, and per millisecond."""
+        stored = self._load("dark", spectrometer)
+        return stored["dark"] if stored else None
+
+
+def _white_from(arrays: Mapping[str, Array]) -> StoredWhite:
+    return StoredWhite(WhiteSummary.model_validate_json(str(arrays["summary"])), arrays["counts"])
+
+
+def read_white(path: Path) -> StoredWhite:
+    """Return a stored white file's white, or the one that a scan's folder opens with."""
+    if not path.is_dir():
+        try:
+            with np.load(path) as file:
+                return _white_from(file)
+        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+            raise InputError(f"{path} is neither a scan's folder nor a white from `references`.") from error
+    raw = RawScan(path)
+    if not len(whites := raw.whites):
+        raise InputError(f"The scan in {path} has no usable white.")
+    following_s = raw.scene["time_s"][raw.scene["time_s"] > whites["time_s"][0]].min(initial=np.inf)
+    whites = whites[(whites["time_s"] < following_s) & (whites["exposure_ms"] == whites["exposure_ms"][0])]
+    counts, info = raw.counts(whites), raw.header.spectrometer
+    summary = WhiteSummary(
+        kind=raw.header.request.white,
+        taken_at=utc_datetime(whites["utc_s"][0]),
+        spectrometer=info.serial_number,
+        exposure_ms=whites["exposure_ms"][0],
+        peak_share=counts.max() / info.saturation_counts,
+        direction_deg=tuple(whites["direction_deg"][0].tolist()),
+    )
+    return StoredWhite(summary, counts)
+
+
+def utc_datetime(utc_s: float) -> datetime:
+    return datetime.fromtimestamp(utc_s, UTC)
