@@ -1,0 +1,53 @@
+"""Runs of adjacent channels, taken together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hscube.cube import Array
+
+MOST_FINE_BINS = 640  # about 1 nm each on a FLAME, half of what its slit resolves
+MOST_COARSE_BINS = 96
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Runs of `size` out of `bands` channels. The last run may be shorter."""
+
+    bands: int
+    size: int
+
+    @classmethod
+    def fine(cls, bands: int) -> "Bins":
+        return cls(bands, -(-bands // MOST_FINE_BINS))
+
+    @classmethod
+    def coarse(cls, bands: int) -> "Bins":
+        """Each coarse bin is a whole number of fine ones."""
+        fine = cls.fine(bands)
+        return cls(bands, fine.size * -(-fine.count // MOST_COARSE_BINS))
+
+    @property
+    def count(self) -> int:
+        return -(-self.bands // self.size)
+
+    def sum(self, values: Array, weights: Array | None = None) -> Array:
+        """Add up (..., band) within each run, with one weight for each band."""
+        weights = np.ones(self.bands, np.float32) if weights is None else weights.astype(np.float32)
+        flat = values.reshape(-1, self.bands)
+        sums = np.empty((len(flat), self.count), np.float32)
+        # One product for many runs at a time: numpy's own reductions are slow along a short axis.
+        runs = max(8, 64 // self.size)
+        membership = np.repeat(np.eye(runs, dtype=np.float32), self.size, axis=0)
+        for first in range(0, self.count, runs):
+            part = slice(first * self.size, (first + runs) * self.size)
+            block = membership[: len(weights[part]), : self.count - first] * weights[part, None]
+            sums[:, first : first + runs] = flat[:, part] @ block
+        return sums.reshape(*values.shape[:-1], self.count)
+
+    def mean(self, values: Array, weights: Array | None = None) -> Array:
+        return np.asarray(self.sum(values, weights) / self.sum(np.ones(self.bands, np.float32), weights))
+
+    def spread(self, binned: Array) -> Array:
+        """Give each channel its run's value."""
+        return np.repeat(binned, self.size, axis=-1)[..., : self.bands]

@@ -1,0 +1,63 @@
+"""A method with its weights loaded, ready for a cube of any size."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from hscube.cube import Array
+from restore import hs_dncnn, subspace
+from restore.component_net import ComponentNet
+from restore.methods import DEFAULT_METHOD, method_named
+from restore.tiles import tiles
+from restore.weights import checksum, load_weights, shipped_file
+
+NETWORKS: dict[str, type[nn.Module]] = {DEFAULT_METHOD: ComponentNet, "hs-dncnn": hs_dncnn.SharedHsDnCnn}
+_RESTORERS = {DEFAULT_METHOD: subspace.restore_tile, "hs-dncnn": hs_dncnn.restore_tile}
+
+
+@dataclass(frozen=True)
+class Denoiser:
+    method: str
+    model: nn.Module
+    weights_sha256: str = ""
+
+    @torch.inference_mode()
+    def __call__(self, values: Array, nm: Array, noise_std: Array | None) -> tuple[Array, Array]:
+        """Return float32 `values` (row, col, band) restored, and their sigma. Both are NaN where it is not finite."""
+        unknown = ~np.isfinite(values)
+        measured = ~unknown.all(axis=2)
+        layout = list(tiles(measured))
+        restore_tile = _RESTORERS[self.method]
+        if len(layout) == 1 and measured[layout[0].read].size == measured.size:
+            results = restore_tile(self.model, values, nm, noise_std)
+        else:
+            results = np.empty_like(values), np.empty_like(values)
+            for read, written, inner in layout:
+                parts = restore_tile(
+                    self.model, values[read], nm, None if noise_std is None else noise_std[read]
+                )
+                for whole, part in zip(results, parts, strict=True):
+                    whole[written] = part[inner]
+        if unknown.any():
+            for whole in results:
+                whole[unknown] = np.nan
+        return results
+
+
+def load_denoiser(method: str | None = None, weights: Path | str | None = None) -> Denoiser:
+    """Return a method with the shipped weights, or with those in a file."""
+    method = method_named(method)
+    path = shipped_file(method) if weights is None else Path(weights)
+    return _loaded(method, path, checksum(path))
+
+
+@lru_cache(maxsize=4)
+def _loaded(method: str, path: Path, sha256: str) -> Denoiser:
+    """The checksum is part of the key, so a long-lived worker sees a file that has been replaced."""
+    model = NETWORKS[method]()
+    load_weights(model, path, method)
+    return Denoiser(method, model.eval(), sha256)

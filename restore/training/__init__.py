@@ -1,0 +1,1 @@
+"""Training of the restoration networks. Importing anything in here loads torch."""

@@ -1,0 +1,51 @@
+"""Training examples for HS-DnCNN: groups of adjacent channels."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hscube.cube import Array
+from hscube.synthetic import log_uniform
+from hscube.training.loop import mean_square, mixed_precision
+from restore.hs_dncnn import GROUP_BANDS
+from restore.training.exposure import noise_variance, unit_noise
+from restore.training.scenes import flipped
+
+
+class Groups(NamedTuple):
+    """Noisy groups and their targets (group, band, row, col), and the noise (group, band, 1, 1)."""
+
+    noisy: Tensor
+    noise_std: Tensor
+    target: Tensor
+
+
+def simulated_groups(scenes: list[Array], side: int, rng: np.random.Generator) -> Groups:
+    """Cut one group from each scene and expose it, at light levels from the detector's ends to clean."""
+    examples = []
+    for scene in scenes:
+        top, left = rng.integers(len(scene) - side + 1, size=2)
+        last = scene.shape[2] - 1
+        span = log_uniform(rng, 0.3, 1.0) if rng.random() < 0.9 else log_uniform(rng, 1, 20)
+        position = rng.uniform(0, last - span) + np.linspace(0, span, GROUP_BANDS)
+        weights = np.maximum(0, 1 - np.abs(np.arange(last + 1)[:, None] - position)).astype(np.float32)
+        target = flipped(scene[top : top + side, left : left + side] @ weights, rng)
+        counts = log_uniform(rng, 120, 1500) if rng.random() < 0.6 else log_uniform(rng, 20, 12_000)
+        std = np.sqrt(noise_variance(target, counts * np.exp(0.04 * rng.standard_normal(GROUP_BANDS))))
+        noise, variance = unit_noise(target.shape, rng)
+        band_std = np.sqrt(np.mean(variance * std**2, axis=(0, 1), keepdims=True))
+        examples.append((target + std * noise, band_std, target))
+    return Groups(
+        *(torch.from_numpy(np.stack(part)).permute(0, 3, 1, 2) for part in zip(*examples, strict=True))
+    )
+
+
+def group_errors(model: nn.Module, groups: Groups) -> Tensor:
+    """Return each group's mean squared error, in units of its noise variance."""
+    device = next(model.parameters()).device
+    noisy, noise_std, target = (each.to(device) for each in groups)
+    with mixed_precision(device):
+        restored = model(noisy, noise_std)
+    return mean_square((restored - target) / noise_std, (1, 2, 3))
