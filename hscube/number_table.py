@@ -85,6 +85,8 @@ def find_table(text: str) -> NumberTable:
         first -= 1
     while last + 1 < len(rows) and pattern[0] in _numeric_columns(rows[last + 1]):
         last += 1
+    if first > 1 and _lost_its_first_cell(rows[first - 1], rows[first], pattern):
+        first -= 1
     above = [row for row in rows[:first] if any(row)]
     body = [
         number
@@ -97,6 +99,13 @@ def find_table(text: str) -> NumberTable:
         [" ".join(row[index] for row in heading_rows).strip() for index in pattern],
         [_cells(rows[number], pattern, number + 1) for number in body],
         [number + 1 for number in body],
+    )
+
+
+def _lost_its_first_cell(row: list[str], below: list[str], pattern: tuple[int, ...]) -> bool:
+    """Tell a row whose wavelength is mistyped from numbered headings, or a setting such as `Serial,1234`."""
+    return _numeric_columns(row) == pattern[1:] and all(
+        re.search("[.,]", row[index]) and len(row[index]) == len(below[index]) for index in pattern[1:]
     )
 
 

@@ -61,19 +61,31 @@ class MeanSpectrum:
 
 def mean_spectrum(cube: Cube, where: Region | Array) -> MeanSpectrum:
     """Average the unflagged values in a box or under a (row, col) mask. A band with none is NaN."""
-    chosen = where.within(cube) if isinstance(where, Region) else where
-    layers = [None if layer is None else layer[chosen] for layer in (cube.noise, cube.flags)]
-    bands = cube.values.shape[2]
-    values = cube.values[chosen].reshape(-1, bands)
-    noise, flags = (None if layer is None else layer.reshape(-1, bands) for layer in layers)
-    good = np.isfinite(values) if flags is None else np.isfinite(values) & (flags == 0)
-    pixels = good.sum(axis=0)
+    if isinstance(where, Region):
+        rows, cols = where.within(cube)
+        lines: list[tuple[int, slice | Array]] = [(row, cols) for row in range(rows.start, rows.stop)]
+    else:
+        lines = [(row, where[row]) for row in np.flatnonzero(where.any(axis=1))]
+    totals = np.zeros((4, cube.bands_nm.size))
+    # Squares are taken about a typical spectrum, or float32 would lose the spread beside the mean.
+    origin = np.nan_to_num(cube.values[lines[0]][0], posinf=0, neginf=0) if lines else np.float32(0)
+    for line in lines:  # a line at a time stays in the processor's cache
+        offsets = cube.values[line] - origin
+        noise = np.zeros_like(offsets) if cube.noise is None else cube.noise[line]
+        flags = np.zeros(offsets.shape, np.uint8) if cube.flags is None else cube.flags[line]
+        totals += _sums(offsets, noise if cube.is_restored else noise**2, flags)
+    pixels = totals[0].astype(int)
+    offset, square, noise = totals[1:] / np.where(pixels, pixels, np.nan)
+    if not cube.is_restored:
+        noise = np.sqrt(noise / pixels)
+    spread = np.sqrt(np.maximum(square - offset**2, 0))
+    return MeanSpectrum(cube.bands_nm, origin + offset, None if cube.noise is None else noise, spread, pixels)
 
-    def average(layer: Array) -> Array:
-        return np.asarray(layer.sum(axis=0, where=good, dtype=float) / np.where(pixels, pixels, np.nan))
 
-    mean = average(values)
-    spread = np.sqrt(average((values - mean.astype(np.float32)) ** 2))
-    if noise is not None:
-        noise = average(noise) if cube.is_restored else np.sqrt(average(noise**2) / pixels)
-    return MeanSpectrum(cube.bands_nm, mean, noise, spread, pixels)
+def _sums(values: Array, noise: Array, flags: Array) -> Array:
+    """Sum ones, values, their squares and noise over the good entries of (pixel, band) arrays."""
+    good = np.isfinite(values) & (flags == 0)
+    if not good.all():
+        values, noise = np.where(good, values, 0), np.where(good, noise, 0)
+    ones = np.ones(len(values), np.float32)
+    return np.array([ones @ layer for layer in (good, values, values**2, noise)])

@@ -7,6 +7,7 @@ reader neither masks the no-data value nor accepts a header without a byte order
 import json
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ import numpy as np
 from hscube.atomic import replacing
 from hscube.cube import Array, Cube, Flag
 from hscube.errors import InputError
-from hscube.formats.stored import Stored, check_size, plain_attrs
+from hscube.formats.stored import Stored, check_size, full_scale, plain_attrs
 from hscube.text import read_text
 
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".sli")
@@ -29,6 +30,7 @@ _NM_PER_UNIT |= {"micron": 1000, "micrometer": 1000, "micrometre": 1000, "unknow
 _FIELD = re.compile(r"^([^=\n]+)=[ \t]*(?:\s*\{([^{}]*)\}|(.*))", re.MULTILINE)
 _MAP_FIELDS = ("map info", "projection info", "coordinate system string")
 _OUR_FIELD = "hsscan attributes"
+_BANDS_AT_ONCE = 128
 
 
 class Header(dict[str, str]):
@@ -173,8 +175,7 @@ def write(
             fields[name] = "{" + re.sub(r"[{}\s]+", " ", str(cube.attrs[name])) + "}"
     if cube.wavelengths_nm is not None:
         fields |= {"wavelength units": "Nanometers", "wavelength": _wrapped(cube.wavelengths_nm.tolist())}
-    known = np.isfinite(cube.values) if cube.flags is None else (cube.flags & Flag.NO_WHITE) == 0
-    if not (good_bands := known.any(axis=(0, 1))).all():
+    if not (good_bands := _good_bands(cube)).all():
         fields["bbl"] = _wrapped(good_bands.astype(int).tolist())
     # Percent-encoding keeps a user's braces and line breaks from becoming header fields.
     encoded = quote(json.dumps(plain_attrs(cube.attrs), separators=(",", ":")), safe=':"[]')
@@ -182,10 +183,36 @@ def write(
     stored_type = numbers.dtype.newbyteorder(">" if byte_order == "big" else "<")
     # The inner file is renamed first, so a new header never points at missing data.
     with replacing(path) as header, replacing(path.with_suffix(".img")) as data:
-        np.ascontiguousarray(numbers.transpose(INTERLEAVES[interleave]), stored_type).tofile(data)
+        with data.open("wb") as file:
+            for slab in _slabs(numbers, interleave):
+                file.write(np.ascontiguousarray(slab, stored_type).data)
         header.write_text(
             "ENVI\n" + "".join(f"{name} = {value}\n" for name, value in fields.items()), "utf-8"
         )
+
+
+def _good_bands(cube: Cube) -> Array:
+    good = np.zeros(cube.values.shape[2], bool)
+    for row, values in enumerate(cube.values):
+        known = np.isfinite(values) if cube.flags is None else cube.flags[row] & np.uint8(Flag.NO_WHITE) == 0
+        good |= known.any(axis=0)
+        if good.all():
+            break
+    return good
+
+
+def _slabs(numbers: Array, interleave: str) -> Iterator[Array]:
+    """Yield the file's numbers in order, in parts that can be transposed within the processor's cache."""
+    stored = numbers.transpose(INTERLEAVES[interleave])
+    if interleave != "bsq" or stored.flags.c_contiguous:
+        yield from stored
+        return
+    for start in range(0, len(stored), _BANDS_AT_ONCE):
+        bands = stored[start : start + _BANDS_AT_ONCE]
+        slab = np.empty(bands.shape, bands.dtype)
+        for row in range(len(numbers)):
+            slab[:, row] = bands[:, row]
+        yield slab
 
 
 def _wrapped(values: list[float]) -> str:
@@ -197,13 +224,19 @@ def _wrapped(values: list[float]) -> str:
 def _pack(values: Array, data_type: str | None) -> tuple[Array, dict[str, int]]:
     """Return the numbers to store, and the header fields that turn them back into values."""
     dtype = np.dtype(data_type or (values.dtype if values.dtype.name in DATA_TYPES.values() else "float32"))
-    if dtype.kind == "f" or dtype == values.dtype:
-        return values.astype(dtype, copy=False), {}
+    one = full_scale(values.dtype)
+    if dtype == values.dtype:
+        return values, {}
+    if dtype.kind == "f":
+        return (values if one == 1 else values / one).astype(dtype), {}
     limits = np.iinfo(dtype)
+    if values.dtype.kind != "f" and limits.min <= int(values.min()) and int(values.max()) <= limits.max:
+        return values.astype(dtype), {"reflectance scale factor": one}
+    values = values.astype(np.float64) / one
     scale = 200 if dtype.itemsize == 1 else 10_000  # both leave room for glints above 1
     # Readers hold the no-data value as a float, so it stays within a float's exact whole numbers.
     low, no_data = max(limits.min, -(2**53)), min(limits.max, 2**53)
-    scaled = np.rint(values.astype(np.float64) * scale)
+    scaled = np.rint(values * scale)
     if ((scaled < low) | (scaled >= no_data)).any():
         raise InputError(
             f"The values run from {np.nanmin(values):.4g} to {np.nanmax(values):.4g}, but {dtype.name} holds "

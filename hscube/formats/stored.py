@@ -50,7 +50,7 @@ class Stored:
         return cube.select(bands=order)
 
     def _values(self) -> Array:
-        values = np.ascontiguousarray(self.numbers, dtype=np.float32)
+        values = self.numbers.astype(np.float32, copy=False)
         if self.no_data is not None:
             values = np.where(self.numbers == self.no_data, np.float32("nan"), values)
         scale = self.scale or full_scale(self.numbers.dtype)

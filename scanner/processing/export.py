@@ -1,20 +1,24 @@
 """Turn a scan or a cube file into another file: `hsscan convert`, and the page's downloads."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from hscube.bands import bin_bands, crop_bands
-from hscube.cube import Array, Cube
+from hscube.cube import Array, Cube, Flag
 from hscube.errors import InputError
 from hscube.formats import read_cube, write_cube
 from hscube.formats.files import check_target, files_written
 from hscube.regions import Region
-from scanner.processing.reflectance import compute_reflectance, compute_signals
 from scanner.processing.results import Source, source_file
 from scanner.request import Strict
+from scanner.store.folder import RAW
+
+_WITHOUT_FLAGS = (".hdr", ".tif", ".tiff")
 
 
 class ExportOptions(Strict):
@@ -26,6 +30,7 @@ class ExportOptions(Strict):
     region: Region | None = None
     range_nm: tuple[float, float] | None = None
     bin_nm: float | None = Field(None, gt=0)
+    blank_flagged: bool = Field(False, description="Write NaN for every flagged value.")
     interleave: Literal["bsq", "bil", "bip"] | None = None
     data_type: (
         Literal["uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"] | None
@@ -39,6 +44,7 @@ def export(
     options: ExportOptions | None = None,
     overwrite: bool = False,
     wavelengths_nm: Array | None = None,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> list[Path]:
     """Write `target` in the format of its extension, and return the files written."""
     options = options or ExportOptions()
@@ -48,7 +54,7 @@ def export(
     check_target(target, overwrite)
     if options.exposure_ms is None and options.quantity == "reflectance":
         # A plain change of format keeps every number exactly as it was stored.
-        keep_type = options.bin_nm is None and options.data_type is None and target.suffix.lower() != ".png"
+        keep_type = not (options.bin_nm or options.blank_flagged or target.suffix.lower() == ".png")
         cube = read_cube(source_file(source, options.source), wavelengths_nm, keep_type=keep_type)
     else:
         cube = _from_raw(source, options)
@@ -58,12 +64,27 @@ def export(
         cube = crop_bands(cube, *options.range_nm)
     if options.bin_nm:
         cube = bin_bands(cube, options.bin_nm)
+    if options.blank_flagged and cube.flags is not None:
+        cube = replace(cube, values=np.where(cube.flags, np.nan, cube.values))
     write_cube(target, cube, overwrite, **layout)
+    if target.suffix.lower() in _WITHOUT_FLAGS and (doubtful := _doubtful_pixels(cube)):
+        warn(f"{doubtful:,} pixels are flagged, which this format cannot say. See --blank-flagged.")
     return files_written(target)
 
 
+def _doubtful_pixels(cube: Cube) -> int:
+    """Count the pixels with numbers that look sound and are not. An extended border is near enough."""
+    if cube.flags is None:
+        return 0
+    doubts = np.uint8(Flag.UNSTEADY_LIGHT | Flag.PANEL | Flag.POINTING | Flag.DOUBTFUL_WHITE)
+    flagged = np.bitwise_or.reduce(cube.flags, axis=2) & doubts != 0
+    return int(np.isfinite(cube.values[flagged]).any(axis=1).sum())
+
+
 def _from_raw(folder: Path, options: ExportOptions) -> Cube:
-    if not (folder / "raw.h5").exists():
+    from scanner.processing.reflectance import compute_reflectance, compute_signals  # loads SciPy
+
+    if not (folder / RAW).exists():
         raise InputError(
             f"Counts and single exposures come from a scan folder, and {folder} holds no raw.h5."
         )
@@ -73,7 +94,7 @@ def _from_raw(folder: Path, options: ExportOptions) -> Cube:
         return compute_reflectance(folder, options.exposure_ms)
     scene, white = compute_signals(folder, options.exposure_ms)
     cube = scene if options.quantity == "scene" else white
-    return replace(cube, attrs=cube.attrs | {"units": "counts/ms", "quantity": options.quantity})
+    return replace(cube, attrs=cube.attrs | {"quantity": options.quantity})
 
 
 def _crop_pixels(cube: Cube, region: Region) -> Cube:

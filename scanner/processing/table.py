@@ -17,11 +17,10 @@ def table_csv(
     width_nm: float = BAND_WIDTH_NM,
 ) -> str:
     """Return the table as CSV, for the indices in `names` or all. Only one cube is held at a time."""
-    names = [find_index(name).name for name in names] or list(INDICES)
     rows = []
     for result in results:
         try:
-            rows += _rows(result, regions or [Region.whole(result.cube)], names, width_nm)
+            rows += table_rows(result, regions, names, width_nm)
         except InputError as error:
             raise InputError(f"{result.name}: {error}") from error
     if not rows:
@@ -29,9 +28,11 @@ def table_csv(
     return csv_text(rows)
 
 
-def _rows(
-    result: Result, regions: Sequence[Region], names: Sequence[str], width_nm: float
+def table_rows(
+    result: Result, regions: Sequence[Region] = (), names: Sequence[str] = (), width_nm: float = BAND_WIDTH_NM
 ) -> list[dict[str, Cell]]:
+    """Return a row for each region, or one for the whole scan. A number that cannot be had is NaN."""
+    names = [find_index(name).name for name in names] or list(INDICES)
     labels, position, verdict = result.labels, result.labels.position, result.verdict
     about: dict[str, Cell] = {
         "scan": result.name,
@@ -45,7 +46,7 @@ def _rows(
     }
     analysis = analyse(result.cube, names, width_nm, skip_unavailable=True)
     rows = []
-    for region in regions:
+    for region in regions or [Region.whole(result.cube)]:
         box = region.within(result.cube)
         row = about | {
             "region": region.name or str(region),

@@ -1,5 +1,6 @@
 """hsscan convert"""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,9 @@ _ENVI_TYPES = ["uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
     type=click.Choice(["reflectance", "scene", "white"]),
     default="reflectance",
     help="scene and white are a scan's dark-corrected counts per millisecond.",
+)
+@click.option(
+    "--blank-flagged", is_flag=True, help="Write NaN for flagged values: ENVI and TIFF hold no flags."
 )
 @click.option("--wavelengths", metavar="NM", help="Set them: 400:700:10, 450,550,650 or a file of numbers.")
 @click.option(
@@ -48,5 +52,6 @@ def command(cube: Path, out: Path, wavelengths: str | None, overwrite: bool, **c
         options = ExportOptions(**choices)
     except ValidationError as error:
         raise InputError(explain(error)) from error
-    written = export(cube, out, options, overwrite, parse_wavelengths(wavelengths) if wavelengths else None)
+    wavelengths_nm = parse_wavelengths(wavelengths) if wavelengths else None
+    written = export(cube, out, options, overwrite, wavelengths_nm, warn=partial(click.echo, err=True))
     click.echo(f"Wrote {' and '.join(map(str, written))}")
