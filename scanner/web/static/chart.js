@@ -20,10 +20,12 @@ function ticks(low, high, atMost) {
 
 // The last curve is the smoothest, so the noise at the detector's dim ends does not set the scale.
 function heightOf(curves) {
-  const tops = curves.filter(({ name }, index) => name !== "measured" || index === curves.length - 1).map(({ values }) => {
-    const known = Float64Array.from(values.filter((value) => value !== null)).sort();
-    return known[Math.floor(0.95 * known.length)] ?? 0;
-  });
+  const tops = curves
+    .filter(({ name }, index) => name !== "measured" || index === curves.length - 1)
+    .map(({ values }) => {
+      const known = Float64Array.from(values.filter((value) => value !== null)).sort();
+      return known[Math.floor(0.95 * known.length)] ?? 0;
+    });
   return 1.25 * Math.max(...tops, 0.04);
 }
 
@@ -40,11 +42,16 @@ function stretches(values) {
 
 function trace({ name, wavelengths_nm, values, noise }, x, y) {
   const points = (indices, sigmas) =>
-    indices.map((at) => `${x(wavelengths_nm[at]).toFixed(1)},${y(values[at] + sigmas * (noise?.[at] ?? 0)).toFixed(1)}`);
+    indices.map(
+      (at) => `${x(wavelengths_nm[at]).toFixed(1)},${y(values[at] + sigmas * (noise?.[at] ?? 0)).toFixed(1)}`,
+    );
   const parts = stretches(values);
   const spread = parts.map((part) => `M${points(part, 1)} ${points(part, -1).reverse()}Z`);
   const line = parts.map((part) => `M${points(part, 0)}`);
-  const paths = [shape("path", { class: "spread", d: spread.join("") }), shape("path", { class: "curve", d: line.join("") })];
+  const paths = [
+    shape("path", { class: "spread", d: spread.join("") }),
+    shape("path", { class: "curve", d: line.join("") }),
+  ];
   return shape("g", { class: name }, ...paths);
 }
 
@@ -53,7 +60,11 @@ export function drawChart(svg, curves) {
   const height = svg.clientHeight - MARGIN.top - MARGIN.bottom;
   if (!curves.length || width <= 0) return svg.replaceChildren();
   const { wavelengths_nm } = curves[0];
-  const [first, last, top] = [Math.floor(wavelengths_nm[0] - 0.1), Math.ceil(wavelengths_nm.at(-1)), heightOf(curves)];
+  const [first, last, top] = [
+    Math.floor(wavelengths_nm[0] - 0.1),
+    Math.ceil(wavelengths_nm.at(-1)),
+    heightOf(curves),
+  ];
   const x = (nm) => ((nm - first) / (last - first)) * width;
   const y = (value) => (1 - value / top) * height;
   const nms = ticks(first, last, width / 50);
@@ -65,7 +76,13 @@ export function drawChart(svg, curves) {
     shape("line", { y1: y(value), y2: y(value), x2: width }),
     shape("text", { x: -6, y: y(value) + 4, "text-anchor": "end" }, value),
   ]);
-  const name = shape("text", { transform: `translate(-45 ${height / 2}) rotate(-90)`, "text-anchor": "middle" }, "Reflectance");
+  const name = shape(
+    "text",
+    { transform: `translate(-45 ${height / 2}) rotate(-90)`, "text-anchor": "middle" },
+    "Reflectance",
+  );
   const plot = shape("svg", { width, height }, ...curves.map((curve) => trace(curve, x, y)));
-  svg.replaceChildren(shape("g", { transform: `translate(${MARGIN.left} ${MARGIN.top})` }, ...across, ...up, name, plot));
+  svg.replaceChildren(
+    shape("g", { transform: `translate(${MARGIN.left} ${MARGIN.top})` }, ...across, ...up, name, plot),
+  );
 }

@@ -5,7 +5,8 @@ import { aimAt } from "./order.js";
 import { isOnePixel, on, state } from "./state.js";
 
 function describe(box, hasResults) {
-  if (!box) return hasResults ? "Click a pixel or drag a box for its spectrum." : "Drag a box to scan that region.";
+  if (!box)
+    return hasResults ? "Click a pixel or drag a box for its spectrum." : "Drag a box to scan that region.";
   if (isOnePixel(box)) return `Row ${box.top}, column ${box.left}`;
   return `Rows ${box.top}–${box.bottom}, columns ${box.left}–${box.right}`;
 }
@@ -22,7 +23,10 @@ $("scan-region").onclick = () => {
   const { rows, cols, pitch_deg } = state.scan.plan;
   const [u, v] = state.scan.centre_deg ?? [0, 0];
   aimAt({
-    centre_deg: [u + ((left + right - (cols - 1)) / 2) * pitch_deg, v - ((top + bottom - (rows - 1)) / 2) * pitch_deg],
+    centre_deg: [
+      u + ((left + right - (cols - 1)) / 2) * pitch_deg,
+      v - ((top + bottom - (rows - 1)) / 2) * pitch_deg,
+    ],
     width_deg: (right - left + 1) * pitch_deg,
     height_deg: (bottom - top + 1) * pitch_deg,
   });

@@ -36,12 +36,25 @@ function fileButton([label, part]) {
 
 $("open-download").onclick = () => {
   const { scan, views, box } = state;
-  const files = [...(views ? [["Report", "/report.html"], ["Indices CSV", "/table.csv"]] : []), ["raw.h5", "/files/raw.h5"]];
+  const files = [
+    ...(views
+      ? [
+          ["Report", "/report.html"],
+          ["Indices CSV", "/table.csv"],
+        ]
+      : []),
+    ["raw.h5", "/files/raw.h5"],
+  ];
   $("files").replaceChildren(...files.map(fileButton));
   $("export").hidden = $("download-cube").hidden = !views;
   if (views) {
-    fields.values.replaceChildren(...valueChoices(scan, views).map(([label, query]) => new Option(label, JSON.stringify(query))));
-    fields.region.replaceChildren(new Option("All", ""), ...(box ? [new Option("The chosen ones", regionOf(box))] : []));
+    fields.values.replaceChildren(
+      ...valueChoices(scan, views).map(([label, query]) => new Option(label, JSON.stringify(query))),
+    );
+    fields.region.replaceChildren(
+      new Option("All", ""),
+      ...(box ? [new Option("The chosen ones", regionOf(box))] : []),
+    );
     fields.from_nm.placeholder = Math.floor(views.range_nm[0]);
     fields.to_nm.placeholder = Math.ceil(views.range_nm[1]);
   }

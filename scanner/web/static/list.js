@@ -15,7 +15,11 @@ let shown = "";
 let firstLook = true;
 
 function entry([id, name, facts, word, tone, isOpen]) {
-  const parts = [element("b", {}, name), element("small", {}, facts), element("span", { className: tone }, word)];
+  const parts = [
+    element("b", {}, name),
+    element("small", {}, facts),
+    element("span", { className: tone }, word),
+  ];
   const link = element("a", { href: linkTo(id), onclick: () => showTab("scan") }, ...parts);
   link.setAttribute("aria-current", isOpen);
   return element("li", {}, link);
@@ -45,10 +49,11 @@ const refresh = oneAtATime(async () => {
   $("older").disabled = offset + PAGE >= total;
 });
 
-const turnTo = (first) => reporting(() => {
-  offset = first();
-  return refresh();
-});
+const turnTo = (first) =>
+  reporting(() => {
+    offset = first();
+    return refresh();
+  });
 $("search").oninput = turnTo(() => 0);
 $("newer").onclick = turnTo(() => Math.max(offset - PAGE, 0));
 $("older").onclick = turnTo(() => offset + PAGE);
@@ -56,7 +61,9 @@ $("table").onclick = reporting(() => download(withQuery("table.csv", { q: $("sea
 
 let openEntry = "";
 on(["scan"], () => {
-  const latest = state.scan ? [state.scan.id, title(state.scan), state.scan.plot, standing(state.scan)].join() : "";
+  const latest = state.scan
+    ? [state.scan.id, title(state.scan), state.scan.plot, standing(state.scan)].join()
+    : "";
   if (latest !== openEntry) refresh().catch(console.debug);
   openEntry = latest;
 });

@@ -21,26 +21,30 @@ function viewPath(part, source, more) {
 }
 
 // Results that a resumed scan has outgrown, or that are being replaced, are never shown.
-on(["scan"], reporting(async () => {
-  const { scan } = state;
-  const settled = scan?.verdict && !scan.processing && !["queued", "running"].includes(scan.state);
-  const key = settled ? `${scan.id} ${scan.pixels_done}` : null;
-  if (key === resultsOf) return;
-  resultsOf = key;
-  change({ views: null });
-  if (!key) return;
-  try {
-    const views = await get(scanPath(scan.id, "/views"));
-    if (key === resultsOf) change({ views });
-  } catch (error) {
-    resultsOf = null;
-    throw error;
-  }
-}));
+on(
+  ["scan"],
+  reporting(async () => {
+    const { scan } = state;
+    const settled = scan?.verdict && !scan.processing && !["queued", "running"].includes(scan.state);
+    const key = settled ? `${scan.id} ${scan.pixels_done}` : null;
+    if (key === resultsOf) return;
+    resultsOf = key;
+    change({ views: null });
+    if (!key) return;
+    try {
+      const views = await get(scanPath(scan.id, "/views"));
+      if (key === resultsOf) change({ views });
+    } catch (error) {
+      resultsOf = null;
+      throw error;
+    }
+  }),
+);
 
 function offerViews({ views }) {
   const earlier = $("view").value;
-  const options = (kinds) => views.filter(({ kind }) => kinds.includes(kind)).map(({ title, name }) => new Option(title, name));
+  const options = (kinds) =>
+    views.filter(({ kind }) => kinds.includes(kind)).map(({ title, name }) => new Option(title, name));
   $("view").replaceChildren(
     ...options(["colour", "band", "mask", "score"]),
     element("optgroup", { label: "Indices" }, ...options(["index"])),
@@ -66,46 +70,55 @@ function showScale(header) {
   if (!header) return;
   const [low, high] = header.split(",").map(Number);
   const ticks = { low: ["≤ ", low], middle: ["", (low + high) / 2], high: ["≥ ", high] };
-  for (const [name, [sign, value]] of Object.entries(ticks)) $(`scale-${name}`).textContent = sign + rounded(value, (high - low) / 2);
+  for (const [name, [sign, value]] of Object.entries(ticks))
+    $(`scale-${name}`).textContent = sign + rounded(value, (high - low) / 2);
 }
 
-const draw = oneAtATime(reporting(async () => {
-  const { views } = state;
-  if (!views) return;
-  const { meaning } = chosenView();
-  try {
-    const responses = await Promise.all(views.sources.map((source) => request(viewPath("pictures", source))));
-    const bitmaps = await Promise.all(responses.map(bitmapOf));
-    if (views !== state.views) return;
-    views.sources.forEach((source, index) => pictures[source].draw(bitmaps[index]));
-    showScale(responses[0].headers.get("X-Scale"));
-    say($("meaning"), meaning);
-  } catch (error) {
-    if (views !== state.views) return;
-    for (const picture of Object.values(pictures)) picture.clear(); // or the last view would pass for this one
-    showScale(null);
-    say($("meaning"), error.message);
-  }
-}));
+const draw = oneAtATime(
+  reporting(async () => {
+    const { views } = state;
+    if (!views) return;
+    const { meaning } = chosenView();
+    try {
+      const responses = await Promise.all(
+        views.sources.map((source) => request(viewPath("pictures", source))),
+      );
+      const bitmaps = await Promise.all(responses.map(bitmapOf));
+      if (views !== state.views) return;
+      views.sources.forEach((source, index) => pictures[source].draw(bitmaps[index]));
+      showScale(responses[0].headers.get("X-Scale"));
+      say($("meaning"), meaning);
+    } catch (error) {
+      if (views !== state.views) return;
+      for (const picture of Object.values(pictures)) picture.clear(); // or the last view would pass for this one
+      showScale(null);
+      say($("meaning"), error.message);
+    }
+  }),
+);
 
 function reading({ mean, mean_noise: noise }) {
   if (mean === null) return "no value";
   return noise ? `${rounded(mean, noise)} ± ${rounded(noise, noise)}` : rounded(mean, 0);
 }
 
-const readOut = oneAtATime(reporting(async () => {
-  const captions = Object.values(pictures).map(({ figure }) => figure.querySelector("b"));
-  const { views, box } = state;
-  let texts = [];
-  try {
-    if (!views || !box || !["band", "index"].includes(chosenView().kind)) return;
-    const region = regionOf(box);
-    const maps = await Promise.all(views.sources.map((source) => get(viewPath("maps", source, { region }))));
-    if (views === state.views) texts = maps.map(reading);
-  } finally {
-    captions.forEach((caption, index) => (caption.textContent = texts[index] ?? ""));
-  }
-}));
+const readOut = oneAtATime(
+  reporting(async () => {
+    const captions = Object.values(pictures).map(({ figure }) => figure.querySelector("b"));
+    const { views, box } = state;
+    let texts = [];
+    try {
+      if (!views || !box || !["band", "index"].includes(chosenView().kind)) return;
+      const region = regionOf(box);
+      const maps = await Promise.all(
+        views.sources.map((source) => get(viewPath("maps", source, { region }))),
+      );
+      if (views === state.views) texts = maps.map(reading);
+    } finally {
+      captions.forEach((caption, index) => (caption.textContent = texts[index] ?? ""));
+    }
+  }),
+);
 
 async function look() {
   if (state.views) showControls();

@@ -12,4 +12,5 @@ import "./choice.js";
 import "./spectrum.js";
 import "./downloads.js";
 
-for (const button of document.querySelectorAll("[data-close]")) button.onclick = () => button.closest("dialog").close();
+for (const button of document.querySelectorAll("[data-close]"))
+  button.onclick = () => button.closest("dialog").close();

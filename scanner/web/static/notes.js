@@ -19,7 +19,9 @@ $("open-notes").onclick = () => {
 // The dialog closes only once that is saved.
 dialog.onsubmit = reporting(async (event) => {
   event.preventDefault();
-  const edited = fields.filter(({ name, value }) => value !== opened[name]).map(({ name, value }) => [name, value]);
+  const edited = fields
+    .filter(({ name, value }) => value !== opened[name])
+    .map(({ name, value }) => [name, value]);
   const scan = await send("PATCH", scanPath(opened.id), Object.fromEntries(edited));
   if (state.scan?.id === scan.id) change({ scan });
   dialog.close();

@@ -6,7 +6,11 @@ const SHOWN_MS = { good: 4000, bad: 15_000, warn: 600_000 };
 let timer;
 
 export function notify(text, tone = "good") {
-  const toast = Object.assign($("toast"), { textContent: text, className: `banner ${tone}`, onclick: dismiss });
+  const toast = Object.assign($("toast"), {
+    textContent: text,
+    className: `banner ${tone}`,
+    onclick: dismiss,
+  });
   dismiss();
   toast.showPopover(); // opened anew, to lie above any open dialog
   timer = setTimeout(dismiss, SHOWN_MS[tone]);

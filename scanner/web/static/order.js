@@ -36,7 +36,12 @@ function zoomedGrid() {
   const pitch = Math.max(Math.sqrt((zoom.width_deg * zoom.height_deg) / (rows * cols)), FINEST_PITCH_DEG);
   const pitch_deg = Number(pitch.toPrecision(3));
   const cells = (deg) => Math.max(Math.round(deg / pitch_deg), 1);
-  return { rows: cells(zoom.height_deg), cols: cells(zoom.width_deg), pitch_deg, centre_deg: zoom.centre_deg };
+  return {
+    rows: cells(zoom.height_deg),
+    cols: cells(zoom.width_deg),
+    pitch_deg,
+    centre_deg: zoom.centre_deg,
+  };
 }
 
 // A comma between digits could be a decimal mark, so it is never guessed at.
@@ -48,7 +53,10 @@ function exposures(text) {
 }
 
 function orderFor(preset) {
-  const labels = ["name", "plot", "site", "crop", "operator", "white"].map((name) => [name, fields[name].value.trim()]);
+  const labels = ["name", "plot", "site", "crop", "operator", "white"].map((name) => [
+    name,
+    fields[name].value.trim(),
+  ]);
   const order = { ...Object.fromEntries(labels), ...PRESETS[preset].order };
   if (order.preview) return order;
   const typed = fields.exposures.value.trim();
@@ -75,7 +83,8 @@ const estimate = oneAtATime(async () => {
   $("zoom").hidden = !zoom || fields.preset.value === "preview";
   if (zoom) {
     const { rows, cols } = zoomedGrid();
-    $("zoom-text").textContent = `Region of ${zoom.width_deg.toFixed(1)}° × ${zoom.height_deg.toFixed(1)}°, in ${rows} rows of ${cols}`;
+    $("zoom-text").textContent =
+      `Region of ${zoom.width_deg.toFixed(1)}° × ${zoom.height_deg.toFixed(1)}°, in ${rows} rows of ${cols}`;
   }
   const refusals = {};
   for (const preset of Object.keys(PRESETS)) refusals[preset] = await estimateOne(preset);
@@ -104,7 +113,9 @@ async function start(event) {
 for (const [value, { label }] of Object.entries(PRESETS)) {
   const radio = element("input", { type: "radio", name: "preset", value, checked: value === "standard" });
   const words = element("span", {}, element("b", {}, label), element("small", {}));
-  $("presets").append(element("label", { className: "option", id: `preset-${value}` }, radio, words, element("output", {})));
+  $("presets").append(
+    element("label", { className: "option", id: `preset-${value}` }, radio, words, element("output", {})),
+  );
 }
 form.onchange = (event) => !event.target.hasAttribute("maxlength") && estimate(); // labels change no plan
 form.onsubmit = reporting(start);

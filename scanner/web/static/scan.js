@@ -51,7 +51,9 @@ function showVerdict({ verdict, processing }) {
   $("verdict").className = `banner ${verdict.good ? "good" : "bad"}`;
   $("verdict").replaceChildren(
     element("strong", {}, verdict.summary),
-    ...verdict.findings.map(({ problem, advice }) => element("p", {}, `${problem} `, element("b", {}, advice))),
+    ...verdict.findings.map(({ problem, advice }) =>
+      element("p", {}, `${problem} `, element("b", {}, advice)),
+    ),
     ...verdict.remarks.map((remark) => element("p", { className: "hint" }, remark)),
   );
 }
@@ -76,7 +78,15 @@ on(["scan"], () => {
   if (!scan) return;
   say($("title"), title(scan));
   const { rows, cols, mode } = scan.plan;
-  say($("facts"), joined(scan.plot && `Plot ${scan.plot}`, moment(scan.created_at), `${rows} × ${cols} ${mode}`, exposures(scan)));
+  say(
+    $("facts"),
+    joined(
+      scan.plot && `Plot ${scan.plot}`,
+      moment(scan.created_at),
+      `${rows} × ${cols} ${mode}`,
+      exposures(scan),
+    ),
+  );
   say($("message"), scan.message);
   showProgress(scan);
   showVerdict(scan);
@@ -88,7 +98,8 @@ async function act(id, action) {
   await refresh();
 }
 
-for (const action of ["pause", "resume", "process"]) $(action).onclick = reporting(() => act(state.scan.id, action));
+for (const action of ["pause", "resume", "process"])
+  $(action).onclick = reporting(() => act(state.scan.id, action));
 
 $("cancel").onclick = reporting(async () => {
   const { scan } = state;

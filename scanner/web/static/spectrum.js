@@ -10,12 +10,15 @@ import { isOnePixel, on, regionOf, state } from "./state.js";
 
 let curves = [];
 
-const spectrumPath = (part, source) => withQuery(scanPath(state.scan.id, part), { region: regionOf(state.box), source });
+const spectrumPath = (part, source) =>
+  withQuery(scanPath(state.scan.id, part), { region: regionOf(state.box), source });
 
 function show(shown) {
   curves = shown;
   $("spectrum").hidden = !curves.length;
-  $("legend").replaceChildren(...curves.map(({ name, label }) => element("span", { className: name }, label)));
+  $("legend").replaceChildren(
+    ...curves.map(({ name, label }) => element("span", { className: name }, label)),
+  );
   drawChart($("chart"), curves);
 }
 
@@ -26,18 +29,26 @@ function labelOf(source, spectrum, box) {
   return isOnePixel(box) ? `${name} ± 1σ` : `${name}, mean of ${pixels} pixels ± 1σ`;
 }
 
-const load = oneAtATime(reporting(async () => {
-  const { views, box } = state;
-  let loaded = [];
-  try {
-    if (!views || !box) return;
-    const spectra = await Promise.all(views.sources.map((source) => get(spectrumPath("/spectrum", source))));
-    if (views !== state.views) return;
-    loaded = views.sources.map((name, index) => ({ ...spectra[index], name, label: labelOf(name, spectra[index], box) }));
-  } finally {
-    show(loaded);
-  }
-}));
+const load = oneAtATime(
+  reporting(async () => {
+    const { views, box } = state;
+    let loaded = [];
+    try {
+      if (!views || !box) return;
+      const spectra = await Promise.all(
+        views.sources.map((source) => get(spectrumPath("/spectrum", source))),
+      );
+      if (views !== state.views) return;
+      loaded = views.sources.map((name, index) => ({
+        ...spectra[index],
+        name,
+        label: labelOf(name, spectra[index], box),
+      }));
+    } finally {
+      show(loaded);
+    }
+  }),
+);
 
 async function compare() {
   const [file] = $("reference").files;
@@ -47,7 +58,10 @@ async function compare() {
   const { nsad, bias, wavelengths_nm, reference } = await (await answer).json();
   if (box !== state.box) return;
   const label = `${file.name}: NSAD ${nsad.toFixed(4)}, bias ${bias.toFixed(4)}`;
-  show([...curves.filter(({ name }) => name !== "reference"), { name: "reference", label, wavelengths_nm, values: reference }]);
+  show([
+    ...curves.filter(({ name }) => name !== "reference"),
+    { name: "reference", label, wavelengths_nm, values: reference },
+  ]);
 }
 
 on(["views", "box"], load);

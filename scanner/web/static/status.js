@@ -25,16 +25,26 @@ function show(health) {
   chip("devices", health.simulated ? `${words} (simulated)` : words, tone);
   $("devices").title = devices.spectrometer ?? "";
   if (light !== null) {
-    chip("light", `Light ${percent(light)} of start`, Math.abs(light - 1) > NOTABLE_LIGHT_CHANGE ? "warn" : "good");
+    chip(
+      "light",
+      `Light ${percent(light)} of start`,
+      Math.abs(light - 1) > NOTABLE_LIGHT_CHANGE ? "warn" : "good",
+    );
   } else {
     chip("light", white && `Light ${percent(white.peak_share)} in ${Math.round(white.exposure_ms)} ms`);
   }
-  if (white) chip("white", `White ${duration(health.last_white_age_s)} old${stale ? ", stale" : ""}`, stale ? "warn" : "");
+  if (white)
+    chip(
+      "white",
+      `White ${duration(health.last_white_age_s)} old${stale ? ", stale" : ""}`,
+      stale ? "warn" : "",
+    );
   else chip("white", "No white yet");
   const freeGb = health.disk_free_bytes / 1e9;
   const low = freeGb < LOW_DISK_GB;
   chip("disk", `${freeGb.toFixed(low ? 1 : 0)} GB free`, low ? "bad" : "laptop-only");
-  const workerTrouble = health.worker === "down" ? "Restoration is down. Scans are still measured and kept." : "";
+  const workerTrouble =
+    health.worker === "down" ? "Restoration is down. Scans are still measured and kept." : "";
   say($("trouble"), devices.state === "missing" ? devices.message : workerTrouble);
 }
 
@@ -46,4 +56,10 @@ function showLost(error) {
   say($("trouble"), `${error.message} What is shown below may be out of date.`);
 }
 
-repeat(() => poll("health").then((response) => response.json()).then(show, showLost), 1000);
+repeat(
+  () =>
+    poll("health")
+      .then((response) => response.json())
+      .then(show, showLost),
+  1000,
+);

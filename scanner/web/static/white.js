@@ -17,12 +17,14 @@ async function take() {
   capture = await send("POST", "white", { kind, ...(kind === "target" && chosenGrid()) });
   try {
     while (["queued", "running"].includes(capture.state)) {
-      const left = capture.state === "queued" ? "waiting" : capture.seconds_left && duration(capture.seconds_left);
+      const left =
+        capture.state === "queued" ? "waiting" : capture.seconds_left && duration(capture.seconds_left);
       button.textContent = left ? `Cancel white (${left})` : "Cancel white";
       await sleep(300);
       capture = await get(`white/${capture.id}`);
     }
-    if (capture.state === "done") notify(capture.message || `The ${kind === "dark" ? "dark" : "white"} is stored.`);
+    if (capture.state === "done")
+      notify(capture.message || `The ${kind === "dark" ? "dark" : "white"} is stored.`);
     if (capture.state === "failed") notify(capture.message, "bad");
   } finally {
     capture = null;
@@ -30,5 +32,7 @@ async function take() {
   }
 }
 
-button.onclick = reporting(() => (capture ? send("POST", `white/${capture.id}/cancel`) : $("white-dialog").showModal()));
+button.onclick = reporting(() =>
+  capture ? send("POST", `white/${capture.id}/cancel`) : $("white-dialog").showModal(),
+);
 form.onsubmit = reporting(take);
