@@ -1,11 +1,27 @@
 """The rig's description, read from a TOML file. The defaults are those of the reference rig."""
 
+import tomllib
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo
 
-from scanner.request import Strict
+from hscube.errors import InputError
+from hscube.text import read_text
+from scanner.request import Strict, explain
+
+
+def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
+    """Resolve a path that a config file names. A scan's stored copy of the config is taken as it is."""
+    if not info.context:
+        return path
+    path = Path(info.context["folder"], path.expanduser())
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}")
+    return path
+
+
+File = Annotated[Path, AfterValidator(_beside_the_config)]
 
 
 class Pointing(Strict):
@@ -23,7 +39,7 @@ class Panel(Strict):
 
     centre_deg: tuple[float, float] | None = None  # (u right, v up); searched for when not given
     size_deg: tuple[float, float] | None = None  # width, height
-    calibration_file: Path | None = None
+    calibration_file: File | None = None
 
 
 class Light(Strict):
@@ -35,16 +51,28 @@ class Processing(Strict):
     range_nm: tuple[float, float] = (400.0, 1000.0)
     register_bands: bool = True
     method: str = "default"
-    weights: Path | None = None
+    weights: File | None = None
 
 
 class Motors(Strict):
     port: str = "/dev/ttyUSB0"
+    baud_rate: int = Field(115_200, gt=0)
+    steps_per_deg: float = Field(40.0, gt=0)  # a controller that is set otherwise is refused
+    reversed: tuple[bool, bool] = (False, False)  # a motor whose prism turns against the other's
+    home_switches: bool = True  # without them, `hsscan jog` sets the zero by hand
+    driver: File | None = None  # a Python file whose class `Motors` replaces the Grbl driver
 
 
 class Spectrometer(Strict):
     serial_number: str | None = None
     stale_frames: Literal[0, 1, 2] = 1  # discarded after a move or a change of exposure
+
+
+class Camera(Strict):
+    """The optional RGB review camera, which looks through the same prisms."""
+
+    index: int | None = Field(None, ge=0)  # OpenCV's number for it
+    field_deg: float = Field(12.0, gt=0, lt=120)  # from its left edge to its right
 
 
 class Service(Strict):
@@ -62,8 +90,27 @@ class Service(Strict):
 class Config(Strict):
     motors: Motors = Motors()
     spectrometer: Spectrometer = Spectrometer()
+    camera: Camera = Camera()
     pointing: Pointing = Pointing()
     panel: Panel = Panel()
     light: Light = Light()
     processing: Processing = Processing()
     service: Service = Service()
+
+
+def load_config(path: Path) -> Config:
+    """Read a config file. Paths in it are relative to its own folder."""
+    try:
+        table = tomllib.loads(read_text(path))
+        return Config.model_validate(table, context={"folder": path.absolute().parent})
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Write numbers with a decimal point, and text and paths "
+            "in 'single quotes'."
+        ) from error
+    except RecursionError as error:
+        raise InputError(
+            f"{path} nests lists or tables deeply, and no setting has more than one level."
+        ) from error
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}.") from error

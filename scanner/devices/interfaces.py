@@ -92,6 +92,17 @@ class Spectrometer(Protocol):
     def close(self) -> None: ...
 
 
+class Camera(Protocol):
+    """An RGB review camera that looks through the prisms."""
+
+    field_deg: float  # from its left edge to its right
+
+    def capture(self) -> Array:
+        """Return a picture taken after this call: uint8 (row, col, RGB), row 0 at the top."""
+
+    def close(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Rig:
     """Open, homed devices."""

@@ -1,0 +1,95 @@
+"""The simulator's memory, and the handle by which any process changes it or injects a fault.
+
+The numbers live in a memory-mapped file, so they survive `kill -9` and cost nothing to poll.
+"""
+
+import ctypes
+import json
+import mmap
+import secrets
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from firmware_sim.settings import Simulation
+from hscube.atomic import replacing
+from hscube.cube import Cube
+from hscube.formats import write_cube
+
+FOLDER_NAME = "simulator"
+
+Fault = Literal[
+    "usb_hang",
+    "usb_silence",
+    "short_frame",
+    "shifted_frame",
+    "dropped_frame",
+    "usb_unplug",
+    "failed_open",
+    "serial_unplug",
+    "alarm",
+    "banner",
+    "failed_homing",
+    "line_noise",
+    "reply_noise",
+    "lost_steps",
+]
+FAULTS: tuple[Fault, ...] = get_args(Fault)
+_SLOTS = {fault: slot for slot, fault in enumerate(FAULTS)}
+
+
+class Memory(ctypes.Structure):
+    _fields_ = (
+        ("time_s", ctypes.c_double),
+        ("utc_at_zero_s", ctypes.c_double),
+        ("shaft_steps", ctypes.c_double * 2),
+        ("extent_deg", ctypes.c_double * 2),  # zero until a scan has framed the scene
+        ("revision", ctypes.c_int64),  # of the changes
+        ("due_s", ctypes.c_double * len(FAULTS)),
+        ("times", ctypes.c_int64 * len(FAULTS)),
+    )
+
+
+class Controls:
+    """The controls of the simulator that runs, or will run, on this data folder."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._folder = data_dir / FOLDER_NAME
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with (self._folder / "memory.bin").open("a+b") as file:
+            file.truncate(ctypes.sizeof(Memory))
+            self.memory = Memory.from_buffer(mmap.mmap(file.fileno(), 0))
+        self._due_s, self._times = self.memory.due_s, self.memory.times
+
+    def inject(self, fault: Fault, after_s: float = 0.0, times: int = 1) -> None:
+        """Let a fault strike at its next chances, starting `after_s` of the rig's time from now."""
+        self._due_s[_SLOTS[fault]] = self.memory.time_s + after_s
+        self._times[_SLOTS[fault]] = times
+
+    def pending(self, fault: Fault) -> bool:
+        return bool(self._times[_SLOTS[fault]])
+
+    def strikes(self, fault: Fault) -> bool:
+        """Return whether this fault is due, and use it up."""
+        slot = _SLOTS[fault]
+        if not self._times[slot] or self._due_s[slot] > self.memory.time_s:
+            return False
+        self._times[slot] -= 1
+        return True
+
+    def change(self, **settings: Any) -> None:
+        """Override fields of `Simulation` from now on, also after a restart."""
+        replace(Simulation(), **settings)  # refuses an unknown name here, not in the running simulator
+        if isinstance(scene := settings.get("scene"), Cube):
+            settings["scene"] = self._folder / f"scene-{secrets.token_hex(4)}.npz"
+            write_cube(settings["scene"], scene)
+        with replacing(self._folder / "changes.json") as path:
+            path.write_text(json.dumps(self._changes() | settings, default=str), "utf-8")
+        self.memory.revision += 1
+
+    def _changes(self) -> dict[str, Any]:
+        path = self._folder / "changes.json"
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+    def changed(self, simulation: Simulation) -> Simulation:
+        return replace(simulation, **self._changes())

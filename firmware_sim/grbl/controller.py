@@ -1,0 +1,347 @@
+"""Grbl's main loop, as a coroutine that yields the time at which it next needs the processor."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from math import inf
+
+from firmware_sim.grbl.eeprom import listing
+from firmware_sim.grbl.gcode import NUMBER, Action, Interpreter, Refused
+from firmware_sim.grbl.motion import PLANNER_BLOCKS, Motion
+from firmware_sim.settings import Pair
+from firmware_sim.shafts import Shafts
+
+Program = Iterator[float]  # `inf` waits for the next byte or segment
+
+BYTE_S = 10 / 115_200
+RECEIVE_BYTES, LINE_CHARACTERS = 128, 79
+SWITCH_WIDTH_DEG = 5.0
+BANNER = "Grbl 1.1h ['$' for help]"
+_HELP = "[HLP:$$ $# $G $I $N $x=val $Nx=line $J=line $SLP $C $X $H ~ ! ? ctrl-x]"
+
+# The processor's time, fitted to recordings of the real firmware.
+_LINE_S, _CHARACTER_S, _PLAN_S, _REPLAN_S = 0.08e-3, 0.028e-3, 0.40e-3, 0.035e-3
+_SEGMENT_S, _REPORT_S, _STEP_INTERRUPT_S, _WAKE_S = 0.45e-3, 1.0e-3, 29e-6, 1.2e-3
+_ALARM_PAUSE_S = 0.5
+
+_PIECES = re.compile(rb"[?!~\x18\x80-\xff]|[^?!~\x18\x80-\xff\r\n]*[\r\n]|[^?!~\x18\x80-\xff\r\n]+")
+_LINE_END = re.compile(rb"[\r\n]")
+_IGNORED = re.compile(r"\([^)]*\)?|;.*|[\x00- /]")
+_SETTING = re.compile(rf"\$(\d+)=({NUMBER})")
+
+
+class Controller:
+    """Times are the rig's. `sent` holds each line that Grbl wrote, with the time of its last byte."""
+
+    def __init__(
+        self,
+        settings: dict[int, float],
+        shafts: Shafts,
+        steps_per_deg: float,
+        finds_switches: Callable[[], bool],
+    ) -> None:
+        self.settings, self.motion = settings, Motion(settings, shafts)
+        self.sent: deque[tuple[float, bytes]] = deque()
+        self._shafts, self._steps_per_deg, self._finds_switches = shafts, steps_per_deg, finds_switches
+        self._arriving: deque[tuple[float, bytes]] = deque()
+        self._now_s = self._receiver_free_s = self._sender_free_s = 0.0
+        self._received, self._line = bytearray(), bytearray()
+        self._gcode = Interpreter((0.0, 0.0))
+        self._locked = self._jogging = self._homing = self._answer_owed = self._report_wanted = False
+        self._reports_until_offset = self._reports_until_overrides = 0
+        self._program: Program = iter(lambda: inf, None)  # no power yet
+        self._wake_s = inf
+
+    def power_up(self, now_s: float, boot_s: float) -> None:
+        """Restart, as after a pulse of DTR or a dip in the supply: the position is forgotten."""
+        self.advance(now_s)
+        self.motion.halt(now_s, (0.0, 0.0))
+        self._locked = bool(self.settings[22])
+        self._switch_to(self._boot(boot_s))
+
+    def trip_limit(self, now_s: float) -> None:
+        self.advance(now_s)
+        self.motion.halt(now_s)
+        self._locked = True
+        self._say("ALARM:1", "[MSG:Reset to continue]")
+        self._switch_to(iter(lambda: inf, None))
+
+    def receive(self, data: bytes, at_s: float) -> None:
+        """Put bytes on the wire, starting at `at_s` or when it is next free."""
+        self._receiver_free_s = max(self._receiver_free_s, at_s, self._now_s)
+        for piece in _PIECES.findall(data):
+            self._receiver_free_s += len(piece) * BYTE_S
+            self._arriving.append((self._receiver_free_s, piece))
+
+    @property
+    def next_event_s(self) -> float:
+        return min(self._arriving[0][0] if self._arriving else inf, self.motion.segment_end_s, self._wake_s)
+
+    def advance(self, until_s: float) -> None:
+        while (now_s := self.next_event_s) <= until_s:
+            self._now_s = now_s
+            if now_s == self.motion.segment_end_s:
+                self.motion.finish_segment()
+                self._wake_s += self._slowed(_SEGMENT_S) if self.motion.blocks else 0.0
+            elif now_s == self._wake_s:
+                self._wake_s = inf
+            else:
+                self._interrupt(self._arriving.popleft()[1])
+            if self._wake_s == inf:
+                self._wake_s = next(self._program)
+        self._now_s = max(self._now_s, until_s)
+
+    def _switch_to(self, program: Program) -> None:
+        self._program, self._wake_s = program, self._now_s
+
+    def _slowed(self, seconds: float) -> float:
+        """Return how long work takes beside the step interrupt, which runs at 8 kHz or more while moving."""
+        if not self.motion.moving:
+            return seconds
+        return seconds / max(1 - max(self.motion.step_rate_hz, 10_000) * _STEP_INTERRUPT_S, 0.1)
+
+    def _work(self, seconds: float) -> float:
+        return self._now_s + self._slowed(seconds)
+
+    def _say(self, *lines: str) -> None:
+        for line in lines:
+            self._sender_free_s = max(self._sender_free_s, self._now_s) + (len(line) + 2) * BYTE_S
+            self.sent.append((self._sender_free_s, f"{line}\r\n".encode()))
+
+    def _interrupt(self, piece: bytes) -> None:
+        if piece == b"?":
+            self._report_wanted = True
+        elif piece == b"!" or (piece == b"\x85" and self._jogging):
+            self.motion.holding = not (self._locked or self._homing)
+        elif piece == b"~":
+            if self.motion.holding and not self.motion.moving:
+                self.motion.holding = False
+                self.motion.start(self._now_s)
+        elif piece == b"\x18":
+            alarm = 6 if self._homing else 3 if self.motion.moving else None
+            self.motion.halt(self._now_s)
+            self._switch_to(self._reset(alarm))
+        elif piece[0] < 0x80:
+            self._received += piece[: RECEIVE_BYTES - len(self._received)]
+
+    def _reset(self, alarm: int | None) -> Program:
+        if alarm:
+            self._locked = True
+            yield self._now_s + self.settings[1] / 1000
+            self._say(f"ALARM:{alarm}")
+            yield self._now_s + _ALARM_PAUSE_S
+        if self._answer_owed:
+            self._say("ok")
+        yield from self._boot(0.0)
+
+    def _boot(self, seconds: float) -> Program:
+        self._jogging = self._homing = self._answer_owed = False
+        yield self._now_s + seconds
+        self._received.clear()
+        self._line.clear()
+        self._report_wanted, self._reports_until_offset, self._reports_until_overrides = False, 0, 0
+        self._gcode = Interpreter(self.motion.position_deg(self._now_s), self._gcode.stored_offset_deg)
+        self._say("", BANNER, *["[MSG:'$H'|'$X' to unlock]"] * self._locked)
+        while True:
+            yield from self._until(self._has_line)
+            line = _IGNORED.sub("", self._line.decode()).upper()
+            self._line.clear()
+            self._answer_owed = True
+            try:
+                yield self._work(_LINE_S + _CHARACTER_S * len(line))
+                yield from self._execute(line)
+                self._say("ok")
+            except Refused as refusal:
+                self._say(f"error:{refusal.args[0]}")
+            self._answer_owed = False
+            if self.motion.blocks and not self.motion.moving and not _LINE_END.search(self._received):
+                yield from self._start()
+
+    def _has_line(self) -> bool:
+        end = _LINE_END.search(self._received)
+        taken = end.end() if end else len(self._received)
+        self._line += self._received[:taken]
+        del self._received[:taken]
+        return bool(end)
+
+    def _until(self, done: Callable[[], bool]) -> Program:
+        """Wait as Grbl does: answering `?`, and going no further during a hold."""
+        while True:
+            if self._jogging and not self.motion.moving:
+                self._jogging = False
+                if self.motion.holding:
+                    self.motion.halt(self._now_s)
+                    self._gcode.position_deg = self.motion.position_deg(self._now_s)
+            if self._report_wanted:
+                self._report()
+                yield self._work(_REPORT_S)
+            elif not self.motion.holding and done():
+                return
+            else:
+                yield inf
+
+    def _start(self) -> Program:
+        if self.motion.blocks and not self.motion.moving:
+            yield self._work(_WAKE_S)
+            self.motion.start(self._now_s)
+
+    def _execute(self, line: str) -> Program:
+        if len(line) > LINE_CHARACTERS:
+            raise Refused(11)
+        if line.startswith("$"):
+            yield from self._system(line)
+        elif line:
+            if self._locked or self._jogging:
+                raise Refused(9)
+            offset_deg = self._gcode.offset_deg
+            yield from self._act(self._gcode.run(line))
+            if self._gcode.offset_deg != offset_deg:
+                self._reports_until_offset = 0
+
+    def _act(self, action: Action) -> Program:
+        if action.target_deg:
+            if len(self.motion.blocks) == PLANNER_BLOCKS:
+                yield from self._start()
+            yield from self._until(lambda: len(self.motion.blocks) < PLANNER_BLOCKS)
+            yield self._work(_PLAN_S)
+            yield self._work(_REPLAN_S * self.motion.plan(action.target_deg, action.speed_deg_s))
+        elif action.dwell_s is not None:
+            yield from self._start()
+            yield from self._until(lambda: not self.motion.moving)
+            end_s = self._now_s + action.dwell_s
+            while self._now_s < end_s:
+                yield from self._until(lambda: True)
+                yield self._now_s + 0.05  # a dwell looks up only this often
+
+    def _system(self, line: str) -> Program:
+        if line == "$":
+            self._say(_HELP)
+        elif line == "$G":
+            self._say(f"[GC:{self._gcode.modes}]")
+        elif line == "$X":
+            self._say(*["[MSG:Caution: Unlocked]"] * self._locked)
+            self._locked = False
+        elif self._locked and line.startswith("$J="):
+            raise Refused(8)
+        elif line.startswith("$J=") and (self._jogging or not self.motion.moving):
+            yield from self._act(self._gcode.jog(line[3:]))
+            yield from self._start()
+            self._jogging = True
+        elif self.motion.moving:
+            raise Refused(8)
+        elif line == "$$":
+            self._say(*listing(self.settings))
+        elif line == "$I":
+            self._say("[VER:1.1h.20190830:]", f"[OPT:V,{PLANNER_BLOCKS},{RECEIVE_BYTES}]")
+        elif line == "$H":
+            yield from self._home()
+        else:
+            self._store(line)
+
+    def _store(self, line: str) -> None:
+        if not (setting := _SETTING.fullmatch(line)):
+            raise Refused(2)
+        number, value = int(setting[1]), float(setting[2])
+        for code, refused in (
+            (4, value < 0),
+            (3, number not in self.settings),
+            (6, number == 0 and value < 3),
+            (10, number == 20 and value and not self.settings[22]),
+        ):
+            if refused:
+                raise Refused(code)
+        self.settings[number] = value
+
+    def _home(self) -> Program:
+        """Seek each switch, pull off, find it again slowly and pull off. A switch begins at each whole turn."""
+        settings = self.settings
+        if not settings[22]:
+            raise Refused(5)
+        self._homing = True
+        pull_off_deg, seek_speed, slow_speed = settings[27], settings[25] / 60, settings[24] / 60
+        senses = self._homing_senses()
+        past_deg = self._past_switches_deg()
+        seeks_deg = [0.0 if past < SWITCH_WIDTH_DEG else 360 - past for past in past_deg]
+        search_deg = 1.5 * max(settings[130], settings[131])
+        if not self._finds_switches() or max(seeks_deg) > search_deg:
+            yield from self._creep([search_deg] * 2, seek_speed)
+            yield from self._fail_homing(9)
+        yield from self._creep(seeks_deg, seek_speed)
+        yield from self._creep([-pull_off_deg] * 2, seek_speed)
+        if min(past_deg := self._past_switches_deg()) < SWITCH_WIDTH_DEG:
+            yield from self._fail_homing(8)
+        yield from self._creep([360 - past for past in past_deg], slow_speed)
+        yield from self._creep([-pull_off_deg] * 2, seek_speed)
+        x, y = (-pull_off_deg if senses[axis] > 0 else pull_off_deg - settings[130 + axis] for axis in (0, 1))
+        self.motion.halt(self._now_s, (x, y))
+        self._gcode.position_deg = x, y
+        if self._report_wanted:
+            self._report()
+        self._homing = self._locked = False
+
+    def _homing_senses(self) -> list[int]:
+        return [-1 if int(self.settings[23]) >> axis & 1 else 1 for axis in (0, 1)]
+
+    def _past_switches_deg(self) -> list[float]:
+        shafts = zip(self._homing_senses(), self._shafts.at(self._now_s), strict=True)
+        return [sense * steps / self._steps_per_deg % 360 for sense, steps in shafts]
+
+    def _creep(self, travels_deg: list[float], speed: float) -> Program:
+        x, y = (
+            steps + round(sense * travel_deg * self._steps_per_deg)
+            for steps, sense, travel_deg in zip(
+                self._shafts.steps, self._homing_senses(), travels_deg, strict=True
+            )
+        )
+        end_s = self._now_s + max(map(abs, travels_deg)) / speed
+        self._shafts.turn(self._now_s, end_s, (x, y))
+        yield end_s + self.settings[26] / 1000
+
+    def _fail_homing(self, alarm: int) -> Program:
+        self.motion.halt(self._now_s)
+        self._switch_to(self._reset(alarm))
+        yield self._now_s
+
+    def _state(self) -> str:
+        if self._homing or self._locked:
+            return "Home" if self._homing else "Alarm"
+        if self._jogging:
+            return "Jog"
+        if self.motion.holding:
+            return f"Hold:{self.motion.moving:d}"
+        return "Run" if self.motion.moving else "Idle"
+
+    def _report(self) -> None:
+        self._report_wanted = False
+        state, mask = self._state(), int(self.settings[10])
+        (x, y), offset = self.motion.position_deg(self._now_s), self._gcode.offset_deg
+        fields = [
+            state,
+            _triple("MPos", (x, y)) if mask & 1 else _triple("WPos", (x - offset[0], y - offset[1])),
+        ]
+        if mask & 2:
+            fields.append(
+                f"Bf:{PLANNER_BLOCKS - len(self.motion.blocks)},{RECEIVE_BYTES - len(self._received)}"
+            )
+        fields.append(f"FS:{self.motion.speed * 60:.0f},0")
+        pressed = [
+            axis
+            for axis, past in zip("XY", self._past_switches_deg(), strict=True)
+            if past < SWITCH_WIDTH_DEG
+        ]
+        if pressed and self.settings[22]:
+            fields.append(f"Pn:{''.join(pressed)}")
+        resting = state in ("Idle", "Alarm")
+        self._reports_until_offset -= 1
+        self._reports_until_overrides -= 1
+        if self._reports_until_offset < 0:
+            self._reports_until_offset = 9 if resting else 29
+            fields.append(_triple("WCO", offset))
+        elif self._reports_until_overrides < 0:
+            self._reports_until_overrides = 9 if resting else 19
+            fields.append("Ov:100,100,100")
+        self._say(f"<{'|'.join(fields)}>")
+
+
+def _triple(name: str, position: Pair) -> str:
+    return f"{name}:{position[0] + 0:.3f},{position[1] + 0:.3f},0.000"

@@ -1,0 +1,64 @@
+"""A cube stretched over a part of the field, and read off in any direction."""
+
+from pathlib import Path
+
+import numpy as np
+
+from firmware_sim.settings import Pair
+from hscube.crop import crop_scene
+from hscube.cube import Array, Cube
+from hscube.errors import InputError
+from hscube.formats import read_cube
+
+MAX_VALUES = 200_000_000
+_CROP_PITCH_DEG, _CROP_SIDES = 0.2, (8, 128)
+# Between these, the glass moves the beam by at most 0.015 degrees, however few bands the cube has.
+_TRACED_NM = np.linspace(340.0**-2, 1100.0**-2, 64) ** -0.5
+
+
+def load_scene(scene: Cube | Path | str) -> Cube:
+    """Return a cube of reflectance, or refuse one that cannot be a scene."""
+    cube = scene if isinstance(scene, Cube) else read_cube(scene)
+    rows, cols, _ = cube.values.shape
+    if (count := rows * cols * (len(cube.bands_nm) + len(_TRACED_NM))) > MAX_VALUES:
+        raise InputError(
+            f"The scene needs {count:,} values, and the limit is {MAX_VALUES:,}. Crop or bin it."
+        )
+    values = cube.values / np.iinfo(cube.values.dtype).max if cube.values.dtype.kind == "u" else cube.values
+    values = np.maximum(np.nan_to_num(values.astype(np.float32), posinf=0), 0)
+    if (typical := np.median(values[:: 1 + rows // 64, :: 1 + cols // 64])) > 2:
+        raise InputError(f"A scene holds reflectance from 0 to 1, but this one's median is {typical:g}.")
+    return Cube(values, cube.bands_nm)
+
+
+def built_in_scene(extent_deg: Pair, seed: int) -> Cube:
+    """Return the crop that a scan of this extent at the usual pitch sees pixel for pixel."""
+    cols, rows = np.clip(np.rint(np.divide(extent_deg, _CROP_PITCH_DEG)), *_CROP_SIDES).astype(int).tolist()
+    return crop_scene(rows, cols, seed).cube
+
+
+class Scene:
+    def __init__(self, cube: Cube, extent_deg: Pair) -> None:
+        self._rows, self._cols, _ = cube.values.shape
+        self._extent_deg = extent_deg
+        bands_nm = cube.bands_nm
+        self.wavelengths_nm = np.union1d(bands_nm[(bands_nm > 190) & (bands_nm < 1100)], _TRACED_NM)
+        self.every_band = np.arange(len(self.wavelengths_nm))
+        place = np.interp(self.wavelengths_nm, bands_nm, np.arange(len(bands_nm)))
+        below, share = place.astype(int), (place % 1).astype(np.float32)
+        padded = np.pad(cube.values.astype(np.float32), ((0, 1), (0, 1), (0, 1)), mode="edge")
+        self._values = (padded[..., below] * (1 - share) + padded[..., below + 1] * share).ravel()
+
+    def reflectance(self, u_deg: Array, v_deg: Array, bands: Array) -> Array:
+        """Interpolate between pixel centres. Each direction has its own index into `wavelengths_nm`."""
+        col = (u_deg * (self._cols / self._extent_deg[0]) + (self._cols - 1) / 2).clip(0.0, self._cols - 1.0)
+        row = ((self._rows - 1) / 2 - v_deg * (self._rows / self._extent_deg[1])).clip(0.0, self._rows - 1.0)
+        left, top = np.floor(col), np.floor(row)
+        rightward, downward = col - left, row - top
+        next_col = len(self.every_band)
+        next_row = next_col * (self._cols + 1)
+        at = top.astype(np.intp) * next_row + left.astype(np.intp) * next_col + bands
+        upper, lower = self._values.take(at), self._values[next_row:].take(at)
+        upper += rightward * (self._values[next_col:].take(at) - upper)
+        lower += rightward * (self._values[next_row + next_col :].take(at) - lower)
+        return np.asarray(upper + downward * (lower - upper))

@@ -1,0 +1,49 @@
+"""What is simulated. The defaults are the reference rig under a clear sky."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from hscube.cube import Cube
+
+Pair = tuple[float, float]
+Cover = Literal["none", "white", "cap"]
+FrameModel = Literal["free-running", "buffered", "two-then-idle", "on-demand"]
+SpectrometerModel = Literal["FLAME-T", "FLAME-S"]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    seed: int = 0  # of the sky, the noise and the jitter
+    realtime: bool = False
+    clock_jump_s: float = 0.0  # added to the time of day
+
+    scene: Cube | Path | None = None  # None: the built-in crop
+    scene_seed: int = 0  # which built-in crop
+    clouds: bool = False
+    light: float = 1.0  # relative to full sun
+    vignetting: float = 0.0  # the share of light lost 10 degrees from the axis
+    cover: Cover = "none"  # a white that fills the field, or the lens cap
+    panel: Literal["sunlit", "shaded", "absent"] = "sunlit"
+
+    wedge_deg: float = 10.0
+    zero_deg: Pair = (0.0, 0.0)  # each prism's angle at its home switch
+    mirrored: bool = False  # both prisms turn the other way
+    camera_roll_deg: float = 0.0
+    camera_offset_deg: Pair = (0.0, 0.0)  # of its middle from the fibre's line of sight
+
+    motors_plugged: bool = True
+    home_switches: bool = True
+    steps_per_deg: float = 40.0
+    slip_deg: Pair = (4.0, 0.0)  # what the fault `lost_steps` loses
+    grbl_settings: dict[int, float] = field(default_factory=dict)  # those that differ from the reference
+    serial_latency_ms: float = 0.75  # the mean each way; jitter is a third of it to either side
+
+    spectrometer_plugged: bool = True
+    spectrometers: tuple[SpectrometerModel, ...] = ("FLAME-T",)  # all on the USB bus, seeing the same light
+    frame_model: FrameModel = "free-running"
+    extra_frame_latency_ms: float = 0.0
+    dropped_frame_share: float = 0.0
+    saturation_counts: int = 65535
+    dark_pattern_counts: float = 0.0  # rms, from pixel to pixel
+    dark_drift_counts_per_s: float = 0.0

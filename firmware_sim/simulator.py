@@ -1,0 +1,105 @@
+"""The whole simulated rig, with a serial URL and a USB backend for the real drivers."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.interpolate import make_interp_spline
+
+from firmware_sim.camera import SimulatedCamera
+from firmware_sim.clock import FastClock, RealTimeClock
+from firmware_sim.controls import Controls
+from firmware_sim.detector import UNITS
+from firmware_sim.flame import Flame
+from firmware_sim.grbl.controller import Controller
+from firmware_sim.grbl.eeprom import REFERENCE_SETTINGS
+from firmware_sim.panel import Panel, panel_for
+from firmware_sim.protocol_grblsim import url_for
+from firmware_sim.serial_line import SerialLine
+from firmware_sim.settings import Cover, Pair, Simulation
+from firmware_sim.shafts import Shafts
+from firmware_sim.usb_bus import UsbBus
+from firmware_sim.view import View
+from hscube.cube import Array
+
+DEFAULT_EXTENT_DEG = (8.0, 6.0)  # 30 x 40 pixels at 0.2 degrees
+
+
+class Simulator:
+    def __init__(self, simulation: Simulation, data_dir: Path) -> None:
+        self.controls = Controls(data_dir)
+        self._memory = self.controls.memory
+        self._given, self._revision = simulation, -1
+        self._held_in_front: Cover | None = None
+        self._view: View | None = None
+        simulation = self.simulation()
+        clock_type = RealTimeClock if simulation.realtime else FastClock
+        self.clock = clock_type(self._memory, lambda: self.simulation().clock_jump_s)
+
+        self.shafts = Shafts(self._memory)
+        steps_per_deg = simulation.steps_per_deg
+        fitted = {22: float(simulation.home_switches), 100: steps_per_deg, 101: steps_per_deg}
+        settings = REFERENCE_SETTINGS | fitted | simulation.grbl_settings
+        self.controller = Controller(settings, self.shafts, steps_per_deg, self._finds_switches)
+        self.serial_line = SerialLine(self.controller, self.clock, self.controls, self.simulation)
+        self.serial_url = url_for(self.serial_line)
+
+        flames = [
+            Flame(UNITS[model], self._light, self.clock, self.controls, self.simulation)
+            for model in simulation.spectrometers
+        ]
+        self.usb_backend = UsbBus(flames, self.controls, self.simulation)
+
+    def simulation(self) -> Simulation:
+        """Return the settings in force, with whatever `Controls.change` has changed."""
+        if self._revision != self._memory.revision:
+            self._revision, self._view = self._memory.revision, None
+            changed = self.controls.changed(self._given)
+            self._simulation = replace(changed, cover=self._held_in_front or changed.cover)
+        return self._simulation
+
+    @property
+    def extent_deg(self) -> Pair:
+        width, height = self._memory.extent_deg
+        return (width, height) if width else DEFAULT_EXTENT_DEG
+
+    def frame_scene(self, extent_deg: Pair) -> None:
+        """Stretch the scene over this width and height about the axis."""
+        if tuple(extent_deg) != self.extent_deg:
+            self._memory.extent_deg[:], self._view = extent_deg, None
+        self.view()  # built now, and not during the first exposure
+
+    @property
+    def panel(self) -> Panel:
+        return panel_for(self.extent_deg)
+
+    def hold_in_front(self, cover: Cover | None) -> None:
+        """Cover the lens until told otherwise. A restart forgets it."""
+        self._held_in_front, self._revision = cover, -1
+
+    def view(self) -> View:
+        simulation = self.simulation()
+        self._view = self._view or View(simulation, self.extent_deg)
+        return self._view
+
+    def camera(self) -> SimulatedCamera:
+        return SimulatedCamera(self.view, self._shaft_steps, self.clock)
+
+    def truth(self, directions_deg: ArrayLike, wavelengths_nm: ArrayLike) -> Array:
+        """Return the scene's reflectance (..., wavelength) in the directions (..., 2), for judging a scan."""
+        scene, directions = self.view().scene, np.asarray(directions_deg, float)
+        spectra = scene.reflectance(directions[..., :1], directions[..., 1:], scene.every_band)
+        return np.asarray(make_interp_spline(scene.wavelengths_nm, spectra, k=1, axis=-1)(wavelengths_nm))
+
+    def _finds_switches(self) -> bool:
+        return self.simulation().home_switches and not self.controls.strikes("failed_homing")
+
+    def _shaft_steps(self, start_s: float, end_s: float) -> Array:
+        self.controller.advance(self.clock.now())
+        return self.shafts.during(start_s, end_s)
+
+    def _light(self, start_s: float, end_s: float, wavelengths_nm: Array) -> Array:
+        view = self.view()
+        spectrum = view.in_fibre(self._shaft_steps(start_s, end_s), start_s, end_s)
+        return np.asarray(np.interp(wavelengths_nm, view.scene.wavelengths_nm, spectrum))

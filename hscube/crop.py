@@ -1,0 +1,152 @@
+"""A crop seen from above, with known leaves and lesions: the simulator's built-in scene."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from hscube.cube import Array, Cube
+from hscube.synthetic import fractal_noise
+
+CROP_WAVELENGTHS_NM: Array = np.arange(400.0, 1001.0, 4.0)
+_FINE = 4  # leaves are drawn on a finer grid, so that the pixels on their edges are mixed
+_PIXELS_PER_LESION = 120
+_LESION_SHAPES = ((1, 1), (1, 2), (2, 1), (2, 2), (2, 2), (2, 3), (3, 2), (3, 3))
+_SUN = np.exp(-2.3j)  # toward the upper left, as col + i row
+_SOIL, _DAMP_SOIL, _NECROSIS, _CHLOROSIS, _VEIN, _FIRST_LEAF = range(6)
+
+
+class CropScene(NamedTuple):
+    cube: Cube
+    leaves: Array  # bool (row, col): mostly leaf, lesions included
+    lesions: Array  # bool (row, col); no two lesions touch
+
+
+def _band(centre_nm: float, below_nm: float, above_nm: float) -> Array:
+    offset_nm = CROP_WAVELENGTHS_NM - centre_nm
+    return np.asarray(np.exp(-0.5 * (offset_nm / np.where(offset_nm < 0, below_nm, above_nm)) ** 2))
+
+
+def _leaf_spectrum(chlorophyll: float, stress: float, brown: float = 0.0, infrared: float = 0.5) -> Array:
+    """Return a Kubelka-Munk layer of pigments. `chlorophyll` is 1 in a healthy leaf; `stress` lowers PRI."""
+    green = (
+        9 * _band(435, 70, 40)
+        + 6.5 * _band(676, 19, 14.5)
+        + 2.3 * _band(635, 62, 42)
+        + 0.06 * _band(700, 60, 28)
+    )
+    yellow = 4.5 * _band(475, 70, 23) + 0.45 * stress * _band(528, 11, 11)
+    tannin = 3.5 * np.exp((400 - CROP_WAVELENGTHS_NM) / 135)
+    water = 0.055 * _band(975, 24, 40) * (1 - min(brown, 1))
+    scattered = infrared - 0.025
+    absorption = (
+        (1 - scattered) ** 2 / (2 * scattered) + 1.35 * chlorophyll * green + yellow + brown * tannin + water
+    )
+    return np.asarray(0.025 + 1 + absorption - np.sqrt(absorption**2 + 2 * absorption))
+
+
+def _ground_and_disease() -> list[Array]:
+    rise = (CROP_WAVELENGTHS_NM - 400) / 600
+    soil = 0.06 + 0.17 * rise + 0.09 * expit((CROP_WAVELENGTHS_NM - 565) / 32) - 0.015 * _band(900, 70, 70)
+    damp = 0.55 * soil * (1 - 0.08 * _band(975, 24, 40))
+    necrosis, chlorosis = _leaf_spectrum(0.02, 1, 2.2, 0.4), _leaf_spectrum(0.09, 1.5, 0.1, 0.47)
+    return [soil, damp, necrosis, chlorosis, _leaf_spectrum(0.3, 0.3, 0, 0.55)]
+
+
+class _Canopy:
+    """The topmost material at each point of the fine grid, and how it is lit."""
+
+    def __init__(self, rows: int, cols: int, rng: np.random.Generator) -> None:
+        shape = rows * _FINE, cols * _FINE
+        down, across = (np.indices(shape) + 0.5) / _FINE
+        self._places = across + 1j * down
+        self.material = np.full(shape, _SOIL)
+        self.second_share = expit(1.5 * fractal_noise(*shape, rng, 1.6))  # damp on soil, vein on a leaf
+        self.light = np.exp(0.13 * fractal_noise(*shape, rng, 1.0))
+        self.shade = np.zeros(shape)
+
+    def add_leaf(
+        self, material: int, base: complex, heading: float, length: float, rng: np.random.Generator
+    ) -> None:
+        middle, reach = base + 0.5 * length * np.exp(1j * heading), 0.75 * length
+        near = tuple(
+            slice(max(int((centre - reach) * _FINE), 0), max(int((centre + reach) * _FINE), 0))
+            for centre in (middle.imag, middle.real)
+        )
+        width, bend = rng.uniform(0.24, 0.31), rng.uniform(-0.2, 0.2)
+
+        def outline(places: Array) -> tuple[Array, Array, Array]:
+            local = (places - base) * np.exp(-1j * heading) / length
+            along, aside = local.real, local.imag - bend * local.real**2
+            return along, aside, width * np.sin(np.pi * along.clip(0, 1) ** 0.85) - np.abs(aside) - 1e-3
+
+        shadow = expit(outline(self._places[near] + 0.13 * length * _SUN)[2] * length * 3 - 1.5)
+        along, aside, depth = outline(self._places[near])
+        on_leaf = depth > 0
+        midrib = np.exp(-((aside * length / 0.35) ** 2))
+        ribs = np.cos(5 * np.pi * (along - 1.3 * np.abs(aside))) ** 12
+        facing = (1j * np.exp(1j * heading) / _SUN).real
+        light = rng.uniform(0.9, 1.1) * (0.88 + 0.24 * along - 0.17 * facing * np.tanh(aside * length))
+        self.material[near][on_leaf] = material
+        self.second_share[near][on_leaf] = np.maximum(0.8 * midrib, 0.25 * ribs)[on_leaf]
+        self.light[near][on_leaf] = light[on_leaf]
+        self.shade[near] = np.where(on_leaf, 0, np.maximum(self.shade[near], shadow))
+
+
+def _plant(
+    canopy: _Canopy, spectra: list[Array], centre: complex, radius: float, rng: np.random.Generator
+) -> None:
+    """Grow a rosette from its old outer leaves to its young pale ones."""
+    vigour, stress, heading = rng.uniform(0.5, 1.25), rng.uniform(0, 1), rng.uniform(0, 2 * np.pi)
+    for youth in np.linspace(0, 1, 11):
+        heading += 2.4 + rng.normal(0, 0.12)  # the golden angle
+        length = radius * (1 - 0.5 * youth**2) * rng.uniform(0.9, 1.1)
+        canopy.add_leaf(len(spectra), centre, heading, length, rng)
+        chlorophyll = vigour * (1 - 0.35 * youth) * rng.uniform(0.8, 1.2)
+        spectra.append(
+            _leaf_spectrum(chlorophyll, stress + rng.uniform(0, 0.4), infrared=rng.uniform(0.47, 0.55))
+        )
+
+
+def _lesions(leaves: Array, rng: np.random.Generator) -> Array:
+    """Return each pixel's severity: spots of 1 to 9 pixels, wholly on leaves and apart from each other."""
+    severity, free = np.zeros(leaves.shape), leaves.copy()
+    for _ in range(max(leaves.size // _PIXELS_PER_LESION, 1)):
+        height, width = _LESION_SHAPES[rng.integers(len(_LESION_SHAPES))]
+        fits = ndimage.minimum_filter(
+            free, (height, width), mode="constant", origin=(-(height // 2), -(width // 2))
+        )
+        if fits.any():
+            row, col = rng.choice(np.argwhere(fits))
+            severity[row : row + height, col : col + width] = rng.uniform(0.6, 0.9, (height, width))
+            severity[row + height // 2, col + width // 2] = 1
+            free[max(row - 2, 0) : row + height + 2, max(col - 2, 0) : col + width + 2] = False
+    return severity
+
+
+def crop_scene(rows: int, cols: int, seed: int = 0) -> CropScene:
+    """Return rosettes of varied health on soil, with their shadows and leaf spots, over 400-1000 nm."""
+    rng = np.random.default_rng([seed, rows, cols])
+    canopy, spectra = _Canopy(rows, cols, rng), _ground_and_disease()
+    spacing = max(0.42 * np.sqrt(rows * cols), 0.1 * max(rows, cols), 6)
+    plant_rows, plant_cols = max(round(rows / spacing), 1), max(round(cols / spacing), 1)
+    for row, col in rng.permutation(list(np.ndindex(plant_rows, plant_cols))):
+        centre = complex((col + 0.35 + 0.3 * (row % 2)) * cols / plant_cols, (row + 0.5) * rows / plant_rows)
+        _plant(canopy, spectra, centre + complex(*rng.normal(0, 0.06 * spacing, 2)), 0.58 * spacing, rng)
+
+    on_leaf = canopy.material >= _FIRST_LEAF
+    down, across = np.indices(on_leaf.shape) // _FINE
+    light = canopy.light * (1 - 0.55 * canopy.shade) / _FINE**2
+    shares = np.zeros((rows, cols, len(spectra)))
+    np.add.at(shares, (down, across, canopy.material), light * (1 - canopy.second_share))
+    np.add.at(shares, (down, across, np.where(on_leaf, _VEIN, _DAMP_SOIL)), light * canopy.second_share)
+    leaf_cover = on_leaf.reshape(rows, _FINE, cols, _FINE).mean(axis=(1, 3))
+
+    severity = _lesions(leaf_cover == 1, rng)
+    brightness = shares.sum(axis=2)
+    shares *= 1 - severity[..., None]
+    shares[..., _NECROSIS] = brightness * severity**3
+    shares[..., _CHLOROSIS] = brightness * (severity - severity**3)
+    values = (shares @ np.array(spectra)).astype(np.float32)
+    return CropScene(Cube(values, CROP_WAVELENGTHS_NM.copy()), leaf_cover > 0.5, severity > 0)

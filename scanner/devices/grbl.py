@@ -1,0 +1,194 @@
+"""The two prisms on a Grbl 1.1 controller: X is prism 1, Y is prism 2, and a millimetre is a degree."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+from scanner import config
+from scanner.devices.grbl_link import ANSWER_S, GrblLink, Status
+from scanner.devices.grbl_settings import differences, motion_limits
+from scanner.devices.interfaces import Angles, Clock, DeviceError, MotionLimits, PositionReport
+
+MAX_ANGLE_DEG = 65_536  # beyond twice this, Grbl's 32-bit numbers no longer hold every step
+_MODES = "G21 G90 G94"
+_AWAIT_STOP = "G4 P0"  # `ok` only means queued, but this line's comes when all motion has ended
+_PLANNER_BLOCKS = 15
+_LONG_FRAME_S = 0.03
+
+
+class GrblMotors:
+    def __init__(self, settings: config.Motors, clock: Clock) -> None:
+        self._config, self._clock = settings, clock
+        self._senses = [-1 if backwards else 1 for backwards in settings.reversed]
+        self._zero: Angles = (0.0, 0.0)  # in G-code's coordinates, as is the next
+        self._target: Angles = (0.0, 0.0)
+        self._unconfirmed = False
+        self._patience_s = self._pumped_s = 0.0
+        self._link = GrblLink(settings.port, settings.baud_rate, clock)
+        try:
+            self._link.greet()
+            self._link.command("$$")
+            self.differences = differences(self._link.settings, settings)
+        except DeviceError:
+            self._link.close()
+            raise
+        self._limits = motion_limits(self._link.settings)
+
+    def limits(self) -> MotionLimits:
+        return self._limits
+
+    def home(self) -> None:
+        """Put the zero where the switches close or, on a rig without any, where the prisms stand."""
+        for difference in self.differences:
+            if difference.stops_scans:
+                raise DeviceError(f"{difference.problem} {difference.fix}")
+        settings, pull_off_deg = self._link.settings, 0.0
+        if self._config.home_switches:
+            pull_off_deg = settings[27]
+            seek_min = (1.5 * max(settings[130], settings[131]) + 2 * pull_off_deg) / settings[25]
+            self._link.command(
+                "$H", within_s=60 * (seek_min + 5 * pull_off_deg / settings[24]) + 3 * ANSWER_S
+            )
+        else:
+            self._link.command("$X")
+        self._link.command(_MODES)
+        self._target = x, y = self._link.status().position
+        first, second = (-pull_off_deg if int(settings[23]) >> axis & 1 else pull_off_deg for axis in (0, 1))
+        self._zero = self._in_steps(x + first, y + second)
+
+    def position(self) -> Angles:
+        self.confirm()
+        self._check_at_target(self._link.status())
+        return self._angles(self._target)
+
+    def move_to(self, angles_deg: Angles) -> Angles:
+        self.confirm()
+        start, self._target = self._target, self._coordinates(angles_deg)
+        motion_s = self._longest_s(math.dist(start, self._target), math.inf)
+        self._link.command(f"G0{_words(self._target)}", _AWAIT_STOP, within_s=motion_s + ANSWER_S)
+        self._link.ask_status()
+        self._unconfirmed = True
+        return self._angles(self._target)
+
+    def confirm(self) -> None:
+        """Raise unless the prisms are where the last move sent them.
+
+        Lines carry no checksum, so noise can turn one target into another. The report that shows it takes
+        5 ms, which cost nothing if this is called after an exposure.
+        """
+        if self._unconfirmed:
+            self._link.listen(wait=False)
+            self._link.wait(lambda: self._link.asked_s is None)
+            self._check_at_target(self._link.statuses.pop())
+            self._unconfirmed = False
+        elif self._link.all_answered:
+            self._link.listen(wait=False)  # for an alarm or a restart
+
+    def stream(self, segments: Sequence[tuple[float, float, float]]) -> None:
+        self.confirm()
+        lines, longest_s = ["G1F1"], 0.0
+        for first, second, speed in segments:
+            start, self._target = self._target, self._coordinates((first, second))
+            speed = min(speed, 2 * self._limits.speed_deg_s)  # Grbl keeps each axis within its own limit
+            longest_s = max(longest_s, self._longest_s(math.dist(start, self._target), speed))
+            lines.append(f"{_words(self._target)}F{speed * 60:.{0 if speed > 100 else 2}f}")
+        self._patience_s = (_PLANNER_BLOCKS + 1) * longest_s + ANSWER_S
+        self._pumped_s = self._clock.now()
+        self._link.send([*lines, _AWAIT_STOP])
+
+    def pump(self, ask_position: bool) -> list[PositionReport]:
+        link, now_s, was_streaming = self._link, self._clock.now(), self.streaming()
+        link.listen(wait=False)
+        if link.asked_s is not None and now_s - link.asked_s > ANSWER_S:
+            raise link.silence(ANSWER_S)
+        if self.streaming() and now_s - link.answered_s > self._patience_s:
+            raise link.silence(self._patience_s)
+        if ask_position:
+            link.ask_status()
+        ran_dry = not link.unanswered
+        link.feed()
+        if ran_dry and now_s - self._pumped_s > _LONG_FRAME_S:
+            # Five lines a frame may be too few, and there is time to spare before the next frame ends.
+            deadline_s = now_s + (now_s - self._pumped_s) / 4
+            while link.unsent and self._clock.now() < deadline_s and link.listen(wait=True):
+                link.feed()
+        self._pumped_s = now_s
+        reports = [self._report(status) for status in link.statuses]
+        link.statuses.clear()
+        if was_streaming and not self.streaming():
+            self._check_at_target(link.status())
+        return reports
+
+    def streaming(self) -> bool:
+        return not self._link.all_answered
+
+    def abort(self) -> None:
+        """Hold first: a reset in motion would lose the position."""
+        self.confirm()
+        self._link.unsent.clear()
+        self._link.write(b"!")
+        deadline_s = (
+            self._clock.now() + self._limits.speed_deg_s / self._limits.acceleration_deg_s2 + ANSWER_S
+        )
+        while (status := self._link.status()).state != "Hold:0":
+            if self._clock.now() > deadline_s:
+                raise DeviceError(f"The motor controller was told to stop, but it reports {status.state}.")
+        self._link.reset()
+        self._link.command(_MODES)
+        self._target = self._in_steps(*status.position)
+        self._check_at_target(self._link.status())
+
+    def close(self) -> None:
+        try:
+            if self.streaming():
+                with suppress(DeviceError):
+                    self._link.write(b"!")
+        finally:
+            self._link.close()
+
+    def _longest_s(self, length_deg: float, speed: float) -> float:
+        speed = min(speed, self._limits.speed_deg_s)
+        return length_deg / speed + speed / self._limits.acceleration_deg_s2
+
+    def _in_steps(self, x: float, y: float) -> Angles:
+        steps, (offset_x, offset_y) = self._limits.steps_per_deg, self._link.offset
+        return round((x + offset_x) * steps) / steps - offset_x, round(
+            (y + offset_y) * steps
+        ) / steps - offset_y
+
+    def _coordinates(self, angles_deg: Angles) -> Angles:
+        first, second = map(float, angles_deg)
+        if not (abs(first) < MAX_ANGLE_DEG and abs(second) < MAX_ANGLE_DEG):
+            raise DeviceError(f"The prisms cannot turn beyond {MAX_ANGLE_DEG} degrees without homing again.")
+        return self._in_steps(
+            self._zero[0] + self._senses[0] * first, self._zero[1] + self._senses[1] * second
+        )
+
+    def _angles(self, position: Angles) -> Angles:
+        x, y = self._in_steps(*position)
+        return round(self._senses[0] * (x - self._zero[0]), 9), round(
+            self._senses[1] * (y - self._zero[1]), 9
+        )
+
+    def _report(self, status: Status) -> PositionReport:
+        if status.state not in ("Run", "Idle"):
+            raise DeviceError(
+                f"The motor controller stopped in the middle of a path, and reports {status.state}."
+            )
+        queued = None if status.free_blocks is None else max(_PLANNER_BLOCKS - status.free_blocks, 0)
+        return PositionReport(status.asked_s, self._angles(status.position), queued)
+
+    def _check_at_target(self, status: Status) -> None:
+        # Grbl reports thousandths, and rounds its 32-bit numbers to a few more at large angles.
+        tolerance_deg = 0.002 + 2e-7 * math.hypot(*self._target)
+        if status.state != "Idle" or math.dist(status.position, self._target) > tolerance_deg:
+            raise DeviceError(
+                f"The prisms were sent to {_words(self._target)}, but the controller reports {status.state} at "
+                f"{_words(status.position)}. Check its cable for noise."
+            )
+
+
+def _words(position: Angles) -> str:
+    """Return few characters, since only 128 can wait in Grbl."""
+    x, y = (f"{each:.4f}".rstrip("0").rstrip(".") for each in position)
+    return f"X{x}Y{y}"
