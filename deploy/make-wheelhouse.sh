@@ -1,0 +1,21 @@
+#!/bin/sh
+# Gather hsscan and all that it needs into a folder, for a laptop with no internet.
+# Run it with the laptop's system, processor and Python version. PYTHON names the interpreter.
+set -eu
+[ $# -eq 1 ] || { echo "Usage: $0 WHEELHOUSE" >&2; exit 2; }
+python=${PYTHON:-python3}
+source=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+"$python" -m venv "$work"
+pip="$work/bin/pip"
+# The usual torch brings several GB of CUDA, which scanning does not use.
+torch=$(cd "$source" && "$python" -Bc 'import run; print(run.CPU_TORCH)')
+index=$(cd "$source" && "$python" -Bc 'import run; print(run.CPU_TORCH_INDEX)')
+"$pip" download -q --no-deps --dest "$1" --no-index "$torch" 2>/dev/null ||
+    "$pip" download -q --no-deps --dest "$1" --index-url "$index" "$torch"
+"$pip" wheel -q --wheel-dir "$1" --find-links "$1" "$torch" "$source"
+
+cp -R "$source/deploy/." "$1/deploy"
+echo "Copy $1 to the laptop, and there run: sudo sh WHEELHOUSE/deploy/install.sh --wheelhouse WHEELHOUSE"

@@ -1,0 +1,30 @@
+"""The progress bar of the command line and the Python client."""
+
+from typing import Self
+
+from tqdm import tqdm
+
+
+class ProgressBar:
+    """Shows the rig's own estimate of the time left, which knows of whites and retakes."""
+
+    def __init__(self, pixels_total: int, shown: bool = True) -> None:
+        layout = "{percentage:3.0f}%|{bar}| {n}/{total} pixels {desc}"
+        self._bar = tqdm(
+            total=pixels_total, bar_format=layout, disable=not shown, miniters=0, mininterval=0.2
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._bar.close()
+
+    def show(self, phase: str, pixels_done: int, seconds_left: float | None = None) -> None:
+        left = f", {tqdm.format_interval(seconds_left)} left" if seconds_left else ""
+        self._bar.set_description_str(f"({phase}{left})", refresh=False)
+        self._bar.update(max(pixels_done - self._bar.n, 0))
+
+    def tell(self, line: str) -> None:
+        """Print a line above the bar."""
+        self._bar.write(line, file=self._bar.fp)

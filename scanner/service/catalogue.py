@@ -1,0 +1,103 @@
+"""Every scan's record, in memory for quick answers and in its folder to outlive the daemon."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from hscube.atomic import replacing
+from scanner.request import explain
+from scanner.service.errors import NotFound
+from scanner.service.logs import SCAN_LOG
+from scanner.service.records import Scan, State
+from scanner.store.folder import LABELS, RAW, REFLECTANCE, RESTORED
+
+RECORD = "scan.json"
+FILES = (RAW, REFLECTANCE, RESTORED, LABELS, SCAN_LOG)
+
+log = logging.getLogger(__name__)
+
+
+class Catalogue:
+    """Records are immutable, so reading needs no lock and never waits for the disk. Writers take turns."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self.root, self._trash = data_dir / "scans", data_dir / "trash"
+        self.root.mkdir(parents=True, exist_ok=True)
+        found = filter(None, map(_read, self.root.glob(f"*/{RECORD}")))
+        self._scans = {scan.id: scan for scan in sorted(found, key=lambda scan: scan.number)}
+        self._unsaved: set[str] = set()
+
+    def __getitem__(self, scan_id: str) -> Scan:
+        if scan := self._scans.get(scan_id):
+            return scan
+        raise NotFound(f"There is no scan {scan_id[:40]!r}.")
+
+    def all(self) -> list[Scan]:
+        """Return the scans, oldest first."""
+        return list(self._scans.values())
+
+    def search(self, text: str, state: State | None) -> list[Scan]:
+        """Return, newest first, the scans whose id and labels hold every word of `text`."""
+        found = self.all()[::-1]
+        if state:
+            found = [scan for scan in found if scan.state == state]
+        if words := set(text.casefold().split()):
+            found = [scan for scan in found if all(map(_searchable(scan).__contains__, words))]
+        return found
+
+    def add(self, scan: Scan) -> None:
+        self._write(scan)
+        self._scans[scan.id] = scan
+
+    def show(self, scan_id: str, **changes: Any) -> Scan:
+        """Change a record in memory only."""
+        scan = self._scans[scan_id] = self[scan_id].model_copy(update=changes)
+        return scan
+
+    def save(self, scan_id: str, **changes: Any) -> Scan:
+        """Change a record durably. With the disk full it changes in memory, and `save_again` catches up."""
+        files = tuple(name for name in FILES if (self.root / scan_id / name).exists())
+        scan = self[scan_id].model_copy(update={**changes, "files": files})
+        try:
+            self._write(scan)
+            self._unsaved.discard(scan_id)
+        except OSError as error:
+            if scan_id not in self._unsaved:
+                log.warning("The state of scan %s could not be saved: %s", scan_id, error)
+            self._unsaved.add(scan_id)
+        self._scans[scan_id] = scan
+        return scan
+
+    def save_again(self) -> None:
+        for scan_id in list(self._unsaved):
+            self.save(scan_id)
+
+    def trash(self, scan_id: str) -> None:
+        folder = self.root / scan_id
+        if folder.exists():
+            self._trash.mkdir(exist_ok=True)
+            folder.rename(self._trash / scan_id)
+        del self._scans[scan_id]
+        self._unsaved.discard(scan_id)
+
+    def _write(self, scan: Scan) -> None:
+        with replacing(self.root / scan.id / RECORD) as temporary:
+            temporary.write_text(scan.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _searchable(scan: Scan) -> str:
+    return (
+        f"{scan.id} {scan.name} {scan.plot} {scan.site} {scan.crop} {scan.operator} {scan.notes}".casefold()
+    )
+
+
+def _read(path: Path) -> Scan | None:
+    try:
+        scan = Scan.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError) as error:
+        reason = explain(error) if isinstance(error, ValidationError) else error
+        log.warning("Left out %s, whose record cannot be read: %s", path.parent, reason)
+        return None
+    return scan if scan.id == path.parent.name else scan.model_copy(update={"id": path.parent.name})

@@ -1,0 +1,69 @@
+"""What runs in the device child: it alone holds the rig and writes `raw.h5`."""
+
+import gc
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from scanner.devices.connect import RigOptions, open_rig
+from scanner.devices.interfaces import DeviceError, StreamingMotors
+from scanner.request import ScanRequest
+from scanner.service.child import Parent
+from scanner.service.records import DeviceStatus, ReferenceKind
+from scanner.store.references import References
+
+PROBE_EXPOSURE_MS = 10.0
+
+
+class DeviceHost:
+    """Acquisition is imported locally, so that the daemon can name these methods without loading it."""
+
+    def __init__(self, options: RigOptions, parent: Parent) -> None:
+        self._options, self._parent = options, parent
+        self._references = References(options.data_dir)
+        self._open = ExitStack()
+
+    def connect(self) -> DeviceStatus:
+        import scanner.acquire.references  # loaded now, while the watchdog is patient
+        import scanner.acquire.scan  # noqa: F401
+
+        self.disconnect()
+        self._rig = self._open.enter_context(open_rig(self._options))
+        return self.status()
+
+    def disconnect(self) -> None:
+        with suppress(DeviceError):  # closing what has been unplugged
+            self._open.close()
+        self.__dict__.pop("_rig", None)
+        gc.collect()  # seabreeze resets the USB device whenever an old handle is collected
+
+    def status(self) -> DeviceStatus:
+        info = self._rig.spectrometer.info
+        return DeviceStatus(
+            state="ready",
+            spectrometer=f"{info.model} {info.serial_number}",
+            can_stream=isinstance(self._rig.motors, StreamingMotors),
+            clock_ahead_s=round(self._rig.clock.utc() - time.time()),
+        )
+
+    def probe(self) -> DeviceStatus:
+        """Raise if an idle device has gone."""
+        spectrometer = self._rig.spectrometer
+        self._rig.motors.position()
+        spectrometer.set_exposure(max(PROBE_EXPOSURE_MS, spectrometer.info.min_exposure_ms))
+        spectrometer.read_fresh()
+        return self.status()
+
+    def scan(self, request: ScanRequest, folder: Path, confirmed: bool) -> DeviceStatus:
+        from scanner.acquire.scan import run_scan
+
+        config = self._references.apply(self._options.config)
+        run_scan(self._rig, config, request, folder, self._references, self._parent, confirmed)
+        return self.status()
+
+    def capture(self, kind: ReferenceKind, request: ScanRequest) -> DeviceStatus:
+        from scanner.acquire.references import capture_reference
+
+        config = self._references.apply(self._options.config)
+        capture_reference(self._rig, config, kind, request, self._references, self._parent)
+        return self.status()

@@ -1,0 +1,56 @@
+"""References waiting to be captured. They are wanted now, so they do not outlive a restart."""
+
+import secrets
+import threading
+from typing import Any
+
+from scanner.request import ScanRequest
+from scanner.service.errors import Conflict, NotFound, QueueFull
+from scanner.service.records import ReferenceKind, White
+
+MAX_WAITING = 8
+REMEMBERED = 50
+
+
+class WhiteQueue:
+    def __init__(self, changed: threading.Condition) -> None:
+        self._changed = changed
+        self._whites: dict[str, White] = {}
+        self._waiting: dict[str, ScanRequest] = {}
+
+    def __getitem__(self, white_id: str) -> White:
+        if white := self._whites.get(white_id):
+            return white
+        raise NotFound(f"There is no white {white_id[:40]!r} among the last {REMEMBERED}.")
+
+    def latest(self) -> list[White]:
+        return list(self._whites.values())[::-1]
+
+    def add(self, kind: ReferenceKind, request: ScanRequest) -> White:
+        with self._changed:
+            if len(self._waiting) >= MAX_WAITING:
+                raise QueueFull(f"{MAX_WAITING} references are waiting already, which is the limit.")
+            white = White(id=secrets.token_hex(4), kind=kind)
+            self._whites[white.id], self._waiting[white.id] = white, request
+            ended = [old.id for old in self._whites.values() if old.state not in ("queued", "running")]
+            for old_id in ended[:-REMEMBERED]:
+                del self._whites[old_id]
+            self._changed.notify_all()
+            return white
+
+    def cancel(self, white_id: str) -> White:
+        with self._changed:
+            if self[white_id].state not in ("queued", "running"):
+                raise Conflict(f"White {white_id} is {self[white_id].state}, so it cannot be cancelled.")
+            self._waiting.pop(white_id, None)
+            return self.update(white_id, state="cancelled")
+
+    def start_next(self) -> tuple[White, ScanRequest] | None:
+        with self._changed:
+            white_id = next(iter(self._waiting), None)
+            return (self.update(white_id, state="running"), self._waiting.pop(white_id)) if white_id else None
+
+    def update(self, white_id: str, **changes: Any) -> White:
+        with self._changed:
+            white = self._whites[white_id] = self[white_id].model_copy(update=changes)
+            return white

@@ -1,0 +1,213 @@
+"""The queue's rules, with the test playing the rig and the worker."""
+
+import errno
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from hscube.errors import InputError
+from scanner.service import scan_queue
+from scanner.service.catalogue import Catalogue
+from scanner.service.errors import Conflict
+from scanner.service.records import Estimate, ScanOrder, Summary
+from scanner.service.scan_queue import ScanQueue
+
+PLAN = Estimate(rows=2, cols=2, pitch_deg=0.2, mode="step", pixels_total=4, expected_s=1, disk_bytes=1)
+ENDINGS = {
+    "measured": ("restoring", "", {"measured": True, "pixels_done": 4}),
+    "stopped": ("queued", "", {}),
+    "asks": ("paused", "Hold the white in front.", {"asks_user": True}),
+    "full disk": ("paused", "The disk is full.", {}),
+    "unplugged": ("paused", "No spectrometer.", {"resumes_itself": True}),
+    "failed": ("failed", "No white.", {}),
+}
+
+
+class Bench:
+    def __init__(self, data_dir):
+        self.data_dir = data_dir
+        self.restart()
+
+    def restart(self, outage_was_short=True):
+        self.scans = Catalogue(self.data_dir)
+        self.queue = ScanQueue(self.scans)
+        self.queue.recover(outage_was_short, lambda scan_id: self.scans[scan_id].pixels_done)
+
+    def add(self, key=None, **order):
+        return self.queue.add(ScanOrder(**order), lambda: PLAN, key).id
+
+    def end(self, scan_id, ending):
+        state, message, facts = ENDINGS[ending]
+        self.queue.finish(scan_id, state, message, **facts)
+
+    def run(self, ending):
+        """Play the next scan, and return whether the rig was told that the user had confirmed."""
+        scan, confirmed = self.queue.start_next()
+        self.end(scan.id, ending)
+        return confirmed
+
+    def states(self):
+        return [scan.state for scan in self.scans.all()]
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    monkeypatch.setattr(scan_queue, "STOP_WAIT_S", 0)
+    return Bench(tmp_path)
+
+
+@pytest.mark.parametrize(("ending", "confirms"), [("asks", True), ("full disk", False), ("unplugged", False)])
+def test_only_a_resume_after_a_question_confirms_and_only_once(bench, ending, confirms):
+    scan = bench.add()
+    assert not bench.run(ending)
+    bench.queue.resume(scan)
+    assert bench.run("stopped") == confirms
+    assert not bench.run("measured")
+
+
+def test_a_confirmation_does_not_outlast_another_pause(bench):
+    scan = bench.add()
+    bench.run("asks")
+    bench.queue.resume(scan)
+    bench.queue.stop(scan, "paused")
+    bench.queue.resume(scan)
+    assert not bench.run("measured")
+
+
+def test_cancelling_the_scan_that_holds_the_queue_starts_nothing(bench):
+    first, second, _ = bench.add(), bench.add(), bench.add()
+    bench.run("asks")
+    bench.queue.stop(first, "cancelled")
+    assert bench.states() == ["cancelled", "paused", "paused"]
+    bench.queue.resume(second)
+    assert bench.states() == ["cancelled", "queued", "queued"]
+
+
+def test_a_held_scan_that_the_user_paused_stays_paused(bench):
+    first, second = bench.add(), bench.add()
+    bench.run("asks")
+    bench.queue.stop(second, "paused")
+    bench.queue.resume(first)
+    assert bench.states() == ["queued", "paused"]
+
+
+@pytest.mark.parametrize(("away_s", "state"), [(599, "queued"), (601, "paused")])
+def test_devices_that_were_away_for_ten_minutes_need_the_user(bench, monkeypatch, away_s, state):
+    bench.add(), bench.add()
+    monkeypatch.setattr(scan_queue, "real_time_s", lambda: 1000.0)
+    bench.run("unplugged")
+    monkeypatch.setattr(scan_queue, "real_time_s", lambda: 1000.0 + away_s)
+    bench.queue.review_waiting(connected=True, fault="")
+    assert bench.states() == [state, state]
+
+
+def test_a_pause_at_the_last_pixel_resumes_into_restoration(bench):
+    scan = bench.add()
+    bench.queue.start_next()
+    bench.queue.stop(scan, "paused")
+    bench.end(scan, "measured")
+    assert bench.states() == ["paused"]
+    assert bench.queue.resume(scan).state == "restoring"
+
+
+def test_a_full_disk_in_processing_pauses_and_does_not_fork_a_series(bench):
+    scan = bench.add(repeat={"every_s": 3600})
+    bench.run("measured")
+    bench.queue.processing_failed(scan, OSError(errno.ENOSPC, "No space left on device"))
+    assert "disk is full" in bench.scans[scan].message
+    bench.queue.resume(scan)
+    assert bench.states() == ["restoring", "queued"]
+    bench.restart()
+    assert bench.queue.start_next() is None, "the next of the series is not due for an hour"
+
+
+def test_a_key_outlives_a_restart_and_belongs_to_one_request(bench):
+    scan = bench.add("key", plot="A1")
+    bench.restart()
+    assert bench.add("key", plot="A1") == scan
+    with pytest.raises(InputError, match="something else"):
+        bench.add("key", plot="A2")
+
+
+def test_a_damaged_record_hides_no_other_scan(bench):
+    damaged, sound = bench.add(), bench.add()
+    (bench.scans.root / damaged / "scan.json").write_text('{"id": ')
+    bench.restart()
+    assert [scan.id for scan in bench.scans.all()] == [sound]
+
+
+class AnyOrder(RuleBasedStateMachine):
+    """Users, the rig, the worker and restarts, in any order."""
+
+    def __init__(self):
+        super().__init__()
+        self._folder = tempfile.TemporaryDirectory()
+        self._patch = pytest.MonkeyPatch()
+        self._patch.setattr(scan_queue, "STOP_WAIT_S", 0)
+        self._patch.setattr("os.fsync", lambda descriptor: None)
+        self.bench, self.running, self.cancelled = Bench(Path(self._folder.name)), None, set()
+
+    def teardown(self):
+        self._patch.undo()
+        self._folder.cleanup()
+
+    @rule()
+    def add(self):
+        self.bench.add()
+
+    @precondition(lambda self: self.bench.scans.all())
+    @rule(
+        pick=st.integers(0, 5), action=st.sampled_from(["paused", "cancelled", "resume", "process", "delete"])
+    )
+    def act(self, pick, action):
+        scans, queue = self.bench.scans.all(), self.bench.queue
+        scan_id = scans[pick % len(scans)].id
+        try:
+            if action in ("paused", "cancelled"):
+                queue.stop(scan_id, action)
+            elif action == "process":
+                queue.ask_to_process(scan_id, None, overwrite=True)
+            else:
+                getattr(queue, action)(scan_id)
+        except Conflict:
+            assert self.bench.scans.all() == scans
+        else:
+            self.cancelled |= {scan_id} if action == "cancelled" else set()
+
+    @rule(ending=st.sampled_from(list(ENDINGS)))
+    def turn_the_rig(self, ending):
+        if self.running:
+            self.bench.end(self.running, ending)
+            self.running = None
+        elif started := self.bench.queue.start_next():
+            self.running = started[0].id
+            assert self.running not in self.cancelled
+
+    @rule()
+    def turn_the_worker(self):
+        if waiting := self.bench.queue.next_to_process():
+            self.bench.queue.processed(waiting[0].id, Summary())
+
+    @rule(short=st.booleans())
+    def restart(self, short):
+        before = [scan.id for scan in self.bench.scans.all()]
+        self.bench.restart(short)
+        self.running = None
+        assert [scan.id for scan in self.bench.scans.all()] == before
+        assert short or self.bench.queue.start_next() is None
+
+    @invariant()
+    def no_scan_is_stranded_or_wrongly_done(self):
+        for scan in self.bench.scans.all():
+            assert (scan.state == "running") == (scan.id == self.running)
+            assert scan.state != "restoring" or scan.processing
+            assert scan.state != "done" or (scan.measured and scan.id not in self.cancelled)
+            assert not scan.held_by or self.bench.scans[scan.held_by].state == "paused"
+
+
+TestAnyOrder = AnyOrder.TestCase
+TestAnyOrder.settings = settings(max_examples=40, stateful_step_count=40, deadline=None, derandomize=True)
