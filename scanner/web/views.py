@@ -10,7 +10,7 @@ from hscube.bands import band_mean, covers
 from hscube.colour import FALSE_COLOUR_NM
 from hscube.cube import Array, Cube
 from hscube.regions import Region
-from scanner.processing.canopy import VEGETATION_RULE, has_red_edge, valid_pixels, vegetation_mask
+from scanner.processing.canopy import VEGETATION_RULE, valid_pixels, vegetation_mask
 from scanner.processing.indices import BAND_WIDTH_NM, INDICES, available_indices, compute_index
 from scanner.processing.results import Source
 from scanner.request import Strict
@@ -80,12 +80,13 @@ VIEWS = {view.name: view for view in _ALL}
 def views_of(folder: Path) -> Views:
     cube = mapped_cube(folder, "best")
     nm = cube.bands_nm
+    indices = available_indices(nm)
     possible = {
         "true": all(covers(nm, each, BAND_WIDTH_NM) for each in (450, 600)),
         "false": all(covers(nm, each, BAND_WIDTH_NM) for each in FALSE_COLOUR_NM),
         "band": True,
-        **dict.fromkeys(("vegetation", "unusual"), has_red_edge(cube)),
-        **dict.fromkeys(available_indices(nm), True),
+        **dict.fromkeys(("vegetation", "unusual"), "NDVI" in indices),
+        **dict.fromkeys(indices, True),
     }
     return Views(
         sources=["measured", "restored"] if (folder / RESTORED).exists() else ["measured"],
