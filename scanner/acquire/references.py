@@ -12,6 +12,7 @@ from scanner.acquire.probe import Probe, Reading
 from scanner.acquire.pulse import Pulse
 from scanner.acquire.watch import STEADY_CHANGE, change_between
 from scanner.config import Config
+from scanner.devices.connect import staged, with_panel
 from scanner.devices.interfaces import Rig
 from scanner.geometry.grid import grid_for, lattice
 from scanner.request import MIN_EXPOSURE_MS, ScanRequest, WhiteMode
@@ -39,15 +40,17 @@ def capture_reference(
         rig, config.pointing, None if kind == "dark" else references.dark(serial_number), Pulse(control)
     )
     if kind == "dark":
-        references.save_dark(serial_number, _dark(probe))
+        with staged(rig, kind):
+            references.save_dark(serial_number, _dark(probe))
     elif kind == "hand":
         capture_hand_white(probe, references)
     elif kind == "target":
-        white, flat = _target(probe, request)
+        with staged(rig, kind):
+            white, flat = _target(probe, request)
         references.save_flat(serial_number, flat)
         references.save_white(white)
     else:
-        references.save_white(_panel_white(probe, config, references))
+        references.save_white(_panel_white(probe, with_panel(rig, config), references))
 
 
 def _whites(probe: Probe, direction_deg: tuple[float, float]) -> list[Reading]:
@@ -85,7 +88,8 @@ def _filling_the_view(probe: Probe, kind: WhiteMode) -> list[Reading]:
 
 
 def capture_hand_white(probe: Probe, references: References) -> StoredWhite:
-    white = as_stored(probe, "hand", _filling_the_view(probe, "hand"))
+    with staged(probe.rig, "hand"):
+        white = as_stored(probe, "hand", _filling_the_view(probe, "hand"))
     references.save_white(white)
     return white
 

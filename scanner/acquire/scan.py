@@ -63,7 +63,7 @@ def run_scan(
     whites: Whites
     if request.white == "panel":
         warned = confirmed and earlier is not None and bool(earlier.segments_with("whites void"))
-        whites = PanelWatch(probe, locate_panel(probe, config, references), accepts_doubt=warned)
+        whites = PanelWatch(probe, locate_panel(probe, plan.config, references), accepts_doubt=warned)
     else:
         whites = StoredWhites(probe, request.white, config, references, confirmed)
     if not earlier:

@@ -12,7 +12,7 @@ from scanner.acquire.control import NeedsUser
 from scanner.acquire.exposure import auto_exposure_ms
 from scanner.acquire.probe import Probe, Reading
 from scanner.config import Config
-from scanner.devices.connect import frame_scene
+from scanner.devices.connect import frame_scene, with_panel
 from scanner.devices.interfaces import Rig, StreamingMotors
 from scanner.geometry.plan import Plan, plan_scan
 from scanner.processing.panel_file import panel_table
@@ -47,7 +47,7 @@ def plan_for(
         )
     if request.is_plain:
         frame_scene(rig, plan.grid.extent_deg)
-    return plan
+    return replace(plan, config=with_panel(rig, config))
 
 
 def stored_dark(rig: Rig, references: References) -> Array | None:

@@ -1,19 +1,20 @@
 """Write a scan's derived files from its raw.h5, which is only ever read."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 import restore
+from hscube.atomic import replacing
 from hscube.cube import Cube
 from hscube.errors import InputError
 from hscube.formats import write_cube
 from scanner.processing.reflectance import reflectance_of
 from scanner.processing.verdict import Verdict, judge
-from scanner.store.folder import REFLECTANCE, RESTORED
+from scanner.store.folder import COMPARISON, REFLECTANCE, RESTORED
+from scanner.store.layout import Header
 from scanner.store.raw import RawScan
 from scanner.store.references import StoredWhite
 
@@ -38,10 +39,7 @@ def process_scan(
     """Write reflectance.h5 and restored.h5 from what was measured. Arguments outrank the scan's settings."""
     raw = RawScan(folder)
     header = raw.header
-    method, weights = (
-        method or header.request.method or header.processing.method,
-        weights or header.processing.weights,
-    )
+    method, weights = _model(header, method, weights)
     if not overwrite and any((folder / name).exists() for name in (REFLECTANCE, RESTORED)):
         raise InputError(f"{folder} has results already. Add --overwrite to replace them.")
 
@@ -52,13 +50,28 @@ def process_scan(
     verdict = judge(measured)
     measured.attrs["verdict"] = verdict.model_dump_json()
     # Until it is replaced, an older restored cube would pass for that of the new reflectance.
-    (folder / RESTORED).unlink(missing_ok=True)
+    for name in (RESTORED, COMPARISON):
+        (folder / name).unlink(missing_ok=True)
     write_cube(folder / REFLECTANCE, measured, overwrite=True)
-    restored = restore.restore_cube(measured, method, weights)
-    comparison = None
-    if len(header.exposures_ms) > 1:
-        shortest, longest = reflectance(header.exposures_ms[0]), reflectance(header.exposures_ms[-1])
-        comparison = restore.compare_exposures(shortest, longest, weights)
-        restored = replace(restored, attrs=restored.attrs | {"comparison": json.dumps(comparison)})
-    write_cube(folder / RESTORED, restored, overwrite=True)
+    own_weights = weights if weights and restore.check_weights(weights) == method else None
+    write_cube(folder / RESTORED, restore.restore_cube(measured, method, own_weights), overwrite=True)
+    if len(header.exposures_ms) == 1:
+        return Summary(verdict=verdict, comparison=None)
+    del measured
+    shortest, longest = reflectance(header.exposures_ms[0]), reflectance(header.exposures_ms[-1])
+    comparison = restore.compare_exposures(shortest, longest, weights)
+    with replacing(folder / COMPARISON) as path:
+        path.write_text(json.dumps(comparison, indent=1), "utf-8")
     return Summary(verdict=verdict, comparison=comparison)
+
+
+def _model(header: Header, method: str | None, weights: Path | None) -> tuple[str, Path | None]:
+    """Return the method, and the user's weights. Those of the scan's config may be for another method."""
+    if not weights:
+        return restore.method_named(
+            method or header.request.method or header.processing.method
+        ), header.processing.weights
+    trained_for = restore.check_weights(weights)
+    if method and restore.method_named(method) != trained_for:
+        raise InputError(f"{weights} holds weights for {trained_for}, not for {method}.")
+    return trained_for, weights

@@ -9,6 +9,7 @@ from hscube.errors import InputError
 from scanner.request import Labels, explain
 
 RAW, REFLECTANCE, RESTORED, LABELS = "raw.h5", "reflectance.h5", "restored.h5", "labels.json"
+COMPARISON = "comparison.json"
 
 
 def holds_scan(folder: Path) -> bool:
