@@ -9,6 +9,7 @@ from hscube.errors import InputError
 NO_DATA_RGB = (255, 0, 255)  # no crop or soil is magenta, so a gap is never mistaken for one
 FALSE_COLOUR_NM = (800.0, 670.0, 550.0)  # colour infrared: leaves show red
 _FALSE_COLOUR_WIDTH_NM = 30.0
+_HEADROOM = 1.8  # leaves stretched to full brightness would look yellow
 
 # The CIE 1931 observer as lobes of (height, centre, width below, width above): Wyman, Sloan and
 # Shirley (2013), "Simple analytic approximations to the CIE XYZ color matching functions".
@@ -61,9 +62,10 @@ def _channel_means(values: Array, weights: Array) -> Array:
 
 
 def _encode(linear: Array, white: float | None) -> Array:
-    known = np.isfinite(linear).all(axis=-1)
+    known = np.isfinite(linear.sum(axis=-1))
     if white is None:
-        white = max(float(np.percentile(linear[known].max(axis=-1), 99)), 1e-9) if known.any() else 1.0
+        brightest = max(float(np.percentile(linear[known].max(axis=-1), 99)), 1e-9) if known.any() else 1.0
+        white = max(brightest, min(_HEADROOM * brightest, 1))
     level = np.clip(np.nan_to_num(linear / white), 0, 1)
     encoded = np.where(level <= 0.0031308, 12.92 * level, 1.055 * level ** (1 / 2.4) - 0.055)
     return np.where(known[..., None], np.rint(255 * encoded), NO_DATA_RGB).astype(np.uint8)

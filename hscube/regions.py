@@ -65,7 +65,7 @@ def mean_spectrum(cube: Cube, where: Region | Array) -> MeanSpectrum:
         rows, cols = where.within(cube)
         lines: list[tuple[int, slice | Array]] = [(row, cols) for row in range(rows.start, rows.stop)]
     else:
-        lines = [(row, where[row]) for row in np.flatnonzero(where.any(axis=1))]
+        lines = [(row, mask) for row, mask in enumerate(where) if mask.any()]
     totals = np.zeros((4, cube.bands_nm.size))
     # Squares are taken about a typical spectrum, or float32 would lose the spread beside the mean.
     origin = np.nan_to_num(cube.values[lines[0]][0], posinf=0, neginf=0) if lines else np.float32(0)

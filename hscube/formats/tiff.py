@@ -30,7 +30,7 @@ def write(path: Path, cube: Cube) -> None:
         label.text = f"{nm:.2f} nm"
     tags = [(_GDAL_METADATA, "s", 0, ElementTree.tostring(items), True)]
     if cube.values.dtype.kind == "f":
-        tags.append((_GDAL_NODATA, "s", 0, "nan", True))
+        tags.append((_GDAL_NODATA, "s", 0, b"nan", True))
     with replacing(path) as temporary:
         tifffile.imwrite(
             temporary,

@@ -24,13 +24,13 @@ _WITHOUT_FLAGS = (".hdr", ".tif", ".tiff")
 class ExportOptions(Strict):
     source: Source = "best"
     quantity: Literal["reflectance", "scene", "white"] = Field(
-        "reflectance", description="`scene` and `white` are dark-corrected counts per millisecond."
+        default="reflectance", description="`scene` and `white` are dark-corrected counts per millisecond."
     )
-    exposure_ms: float | None = Field(None, description="Use this exposure alone, as measured.")
+    exposure_ms: float | None = Field(default=None, description="Use this exposure alone, as measured.")
     region: Region | None = None
     range_nm: tuple[float, float] | None = None
-    bin_nm: float | None = Field(None, gt=0)
-    blank_flagged: bool = Field(False, description="Write NaN for every flagged value.")
+    bin_nm: float | None = Field(default=None, gt=0)
+    blank_flagged: bool = Field(default=False, description="Write NaN for every flagged value.")
     interleave: Literal["bsq", "bil", "bip"] | None = None
     data_type: (
         Literal["uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"] | None

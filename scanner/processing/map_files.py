@@ -55,7 +55,8 @@ def _write_hdf5(path: Path, result: Result, analysis: Analysis) -> None:
 
 
 def _write_csv(path: Path, result: Result, analysis: Analysis) -> None:
-    columns = dict(zip(("row", "col"), np.indices(analysis.valid.shape), strict=True))
+    rows_at, cols_at = np.indices(analysis.valid.shape)
+    columns = {"row": rows_at, "col": cols_at}
     columns |= {name: values for name, (values, _) in _layers(analysis).items()}
     pixels = zip(*(column.ravel().tolist() for column in columns.values()), strict=True)
     rows = [dict(zip(columns, pixel, strict=True), source=result.source) for pixel in pixels]

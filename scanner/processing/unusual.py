@@ -15,16 +15,18 @@ from hscube.cube import Array, Cube
 from hscube.errors import InputError
 from scanner.processing.canopy import valid_pixels, vegetation_mask
 
-THRESHOLD = 5.0
+THRESHOLD = 4.0
 MIN_PLANT_PIXELS = 50
-_RANGE_NM, _BIN_NM = (440.0, 899.0), 20.0
+_RANGE_NM, _BIN_NM = (450.0, 899.0), 30.0
 _MIN_BINS = 6
-_MODEL_ERROR = 0.001  # of reflectance: a smaller difference means nothing, however low the noise
+_MODEL_ERROR = 0.002  # of reflectance: a smaller difference means nothing, however low the noise
 _ORDINARY_SHARE = 0.75  # the leaves' model starts from these, so that the lesions do not hide in it
-_ORDINARY_SCORE = 2.5
+_ORDINARY_SCORE = 3.5  # and then takes in every plant that it finds ordinary
 _REFITS = 4
 _MAX_FITTED = 2_000  # pixels
 _MAX_GAP = 25  # pixels; a larger gap in the plants is ground, a smaller one may be dead tissue
+_MIN_BARE_PIXELS = 20  # with fewer, the ground is learnt from the edges of the plants too
+_LEAST_SPREAD = 0.13  # of the distances, sqrt(2 / 9k) for k = 13 degrees of freedom
 _SIGMAS_PER_MAD = 1.4826
 
 
@@ -55,9 +57,12 @@ def unusual_pixels(cube: Cube) -> UnusualMap:
         raise InputError(
             f"Finding unusual pixels needs {MIN_PLANT_PIXELS} pixels of plants, and there are {plants.sum()}."
         )
-    canopy = _canopy(plants) & known
-    bare = _sample(known & ~canopy)
-    ground = [_material(values[bare], variance[bare], [])] if len(bare[0]) >= _MIN_BINS else []
+    open_ground = _open_ground(plants)
+    canopy = (ndimage.binary_dilation(plants) | ~open_ground) & known
+    bare = known & ~canopy
+    if bare.sum() < _MIN_BARE_PIXELS:
+        bare = known & open_ground
+    ground = [_material(values[_sample(bare)], variance[_sample(bare)], [])] if bare.any() else []
     fitted = _sample(plants)
     leaf, typical = _fit_leaf(values[fitted], variance[fitted], ground)
     score = np.full(known.shape, np.nan)
@@ -77,9 +82,11 @@ def _features(cube: Cube) -> tuple[Array, Array, Array]:
     return binned.values.astype(float), noise.astype(float) ** 2 + _MODEL_ERROR**2, known
 
 
-def _canopy(plants: Array) -> Array:
-    gaps, _ = ndimage.label(~plants)
-    return np.asarray(ndimage.binary_dilation(plants) | (np.bincount(gaps.ravel()) <= _MAX_GAP)[gaps])
+def _open_ground(plants: Array) -> Array:
+    """Mark the gaps between plants that are large, or that reach the frame."""
+    gaps: Array = ndimage.label(~plants)[0]
+    large = (np.bincount(gaps.ravel()) > _MAX_GAP)[gaps]
+    return np.asarray(~plants & (large | ~ndimage.binary_fill_holes(plants)))
 
 
 def _sample(mask: Array) -> tuple[Array, Array]:
@@ -128,11 +135,11 @@ def _distances(values: Array, variance: Array, materials: list[_Material]) -> Ar
         squares[part] = np.sum(
             residuals[part] * np.linalg.solve(expected, residuals[part, :, None])[..., 0], axis=1
         )
-    return np.cbrt(squares / (values.shape[1] - len(materials)))
+    return np.asarray(np.cbrt(squares / (values.shape[1] - len(materials))))
 
 
 def _standardised(distances: Array, typical: Array) -> Array:
     """Measure by the plants' own spread, but never by less than the noise model's."""
     centre = np.median(typical)
     spread = _SIGMAS_PER_MAD * np.median(np.abs(typical - centre))
-    return np.asarray((distances - centre) / max(spread, 0.1))
+    return np.asarray((distances - centre) / max(spread, _LEAST_SPREAD))
