@@ -40,16 +40,16 @@ def locate_panel(probe: Probe, config: Config, references: References) -> PanelP
     return place
 
 
-def edges_in_place(probe: Probe, place: PanelPlace) -> bool:
+def edges_in_place(probe: Probe, place: PanelPlace, branch: int | None = None) -> bool:
     """Look just inside and just outside two edges, which shows a panel or a prism that has moved."""
-    half = brightness(probe, np.array(place.centre_deg)) / 2
+    half = brightness(probe, np.array(place.centre_deg), branch) / 2
     return all(
-        brightness(probe, inside) > half > brightness(probe, outside)
+        brightness(probe, inside, branch) > half > brightness(probe, outside, branch)
         for inside, outside in _edge_probes(place)
     )
 
 
-def brightness(probe: Probe, direction_deg: Array, branch: int = 1) -> float:
+def brightness(probe: Probe, direction_deg: Array, branch: int | None = None) -> float:
     aimed = probe.detector.pixels_within((DESIGN_NM - _EDGE_BAND_NM, DESIGN_NM + _EDGE_BAND_NM))
     return float(probe.signal(probe.look(direction_deg, branch=branch), aimed).mean())
 
@@ -126,7 +126,7 @@ def _outline(probe: Probe, start_deg: Array) -> PanelPlace:
     return place
 
 
-def distance_to_edge(probe: Probe, start_deg: Array, step: Array, branch: int = 1) -> float:
+def distance_to_edge(probe: Probe, start_deg: Array, step: Array, branch: int | None = None) -> float:
     """Return how far along a unit step the light falls to half, or the reach ends."""
     inside, outside = 0.0, np.inf
     level = brightness(probe, start_deg, branch)

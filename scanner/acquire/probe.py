@@ -32,6 +32,8 @@ class Probe:
         self.detector = Detector(rig.spectrometer.info, dark)
         self.angles_deg = rig.motors.position()
         self.glance_ms = self.possible_ms(GLANCE_MS)  # enough to tell bright from dark
+        self._asked_deg = self.angles_deg
+        self._last: Reading | None = None  # since the last move
         self._offsets: dict[float, tuple[float, int]] = {}
 
     def possible_ms(self, exposure_ms: float) -> float:
@@ -42,24 +44,52 @@ class Probe:
         """Go to these angles, modulo 360. The old exposure's last frame runs out during the move."""
         self.pulse.beat(next_exposure_ms)
         self.rig.spectrometer.set_exposure(next_exposure_ms)
+        if self._last and self._last.exposure_ms != next_exposure_ms:
+            self._last = self._last._replace(exposure_ms=0.0)  # the run is broken, but the prisms still stand
         first, second = nearest_turn(angles_deg, self.angles_deg).tolist()
-        self.angles_deg = self.rig.motors.move_to((first, second))
+        if self._last is None or (first, second) != self._asked_deg:
+            self._last, self._asked_deg = None, (first, second)
+            self.angles_deg = self.rig.motors.move_to(self._asked_deg)
+
+    def nearest_angles(self, direction_deg: ArrayLike) -> Array:
+        """Return the nearer of the two solutions. Only on a calibrated rig do both look the same way."""
+        branches = [1, -1] if self.pointing.calibrated else [1]
+        solutions = nearest_turn(self.risley.angles(direction_deg, branches), self.angles_deg)
+        return np.asarray(solutions[np.abs(solutions - self.angles_deg).max(axis=1).argmin()])
+
+    def take_back(self) -> None:
+        """Call when something else has driven the devices."""
+        self._last, self.angles_deg = None, self.rig.motors.position()
 
     def expose(self, exposure_ms: float, frames: int = 1) -> list[Reading]:
         """Take frames back to back where the prisms stand."""
-        spectrometer, readings = self.rig.spectrometer, list[Reading]()
+        spectrometer, readings = self.rig.spectrometer, []
         spectrometer.set_exposure(exposure_ms)
         for _ in range(frames):
             self.pulse.beat(exposure_ms)
-            frame = spectrometer.read_next() if readings else spectrometer.read_fresh()
-            readings.append(
-                Reading(frame.counts, exposure_ms, frame.received_s - exposure_ms / 2000, self.angles_deg)
+            frame = (
+                spectrometer.read_next() if self._continues_a_run(exposure_ms) else spectrometer.read_fresh()
             )
+            self._last = Reading(
+                frame.counts, exposure_ms, frame.received_s - exposure_ms / 2000, self.angles_deg
+            )
+            readings.append(self._last)
         return readings
 
-    def look(self, direction_deg: ArrayLike, exposure_ms: float | None = None, branch: int = 1) -> Reading:
+    def _continues_a_run(self, exposure_ms: float) -> bool:
+        last = self._last
+        if last is None or last.exposure_ms != exposure_ms:
+            return False
+        return self.rig.clock.now() - last.middle_s < 1.5 * exposure_ms / 1000
+
+    def look(
+        self, direction_deg: ArrayLike, exposure_ms: float | None = None, branch: int | None = None
+    ) -> Reading:
         exposure_ms = exposure_ms or self.glance_ms
-        self.turn(self.risley.angles(direction_deg, branch), exposure_ms)
+        angles_deg = (
+            self.risley.angles(direction_deg, branch) if branch else self.nearest_angles(direction_deg)
+        )
+        self.turn(angles_deg, exposure_ms)
         return self.expose(exposure_ms)[0]
 
     def signal(self, reading: Reading, pixels: slice) -> Array:

@@ -54,7 +54,7 @@ def run_scan(
     if earlier:
         config = config.model_copy(update={"pointing": earlier.header.pointing})
     plan = plan_for(rig, config, request, references, earlier)
-    if max(map(abs, rig.motors.position())) > _FURTHEST_TURN_DEG:
+    if config.motors.home_switches and max(map(abs, rig.motors.position())) > _FURTHEST_TURN_DEG:
         rig.motors.home()
     pulse = Pulse(control, int(earlier.done.sum()) if earlier else 0, plan.expected_s)
     probe = Probe(rig, config.pointing, stored_dark(rig, references), pulse)
@@ -96,18 +96,24 @@ class _Acquisition:
             self._require_same_scene()
         try:
             self._measure()
-            if watched:
+            if watched and not self._plan.request.preview:  # a preview is wanted at once
                 self._retake()
         except Stopped:
             if watched:  # or the last pixels would have no white after them, and no check of their pointing
                 with self._probe.pulse.unstoppable(), suppress(NeedsUser):
                     whites.revisit()
-                    whites.end()
+                    self._end()
             raise
-        self._probe.pulse.phase = "white"
         with self._probe.pulse.unstoppable():
-            whites.end()
+            self._end()
         recorder.log("complete")
+
+    def _end(self) -> None:
+        self._probe.pulse.phase = "white"
+        self._whites.end()
+        slipped = self._recorder.segment in self._recorder.snapshot().segments_with("pointing failed")
+        if slipped and self._plan.config.motors.home_switches:
+            self._probe.rig.motors.home()
 
     def _measure(self) -> None:
         while (cells := self._recorder.missing).any():

@@ -56,9 +56,9 @@ class Sweeper:
             self._follow(path)
         except Stopped:
             motors.abort()
-            probe.angles_deg = motors.position()
+            probe.take_back()
             raise
-        probe.angles_deg = motors.position()
+        probe.take_back()
 
     def _measure_period(self) -> None:
         frames = max(round(0.06 / self._period_s), 1 if self._runs_freely else 3)

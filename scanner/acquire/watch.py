@@ -33,9 +33,8 @@ class PanelWatch:
 
     def __init__(self, probe: Probe, place: PanelPlace, accepts_doubt: bool) -> None:
         self._probe, self._place, self._accepts_doubt = probe, place, accepts_doubt
-        self._angles_deg = probe.risley.angles(place.centre_deg)
         self._changed_s, self._disagreements, self._is_doubtful = -np.inf, 0, False
-        probe.turn(self._angles_deg, probe.glance_ms)
+        self._face_panel(probe.glance_ms)
         self._exposure_ms = white_exposure_ms(probe)
         self.white = self._read()
         self._first = self._proven = probe.broad(self.white)
@@ -55,7 +54,7 @@ class PanelWatch:
     def revisit(self) -> bool:
         """Take a white, and return whether the light has been steady since the last."""
         probe, recorder = self._probe, self._recorder
-        probe.turn(self._angles_deg, self._exposure_ms)
+        self._face_panel(self._exposure_ms)
         before, white = probe.broad(self.white), self._read()
         level = probe.broad(white)
         steady = change_between(before, level) <= STEADY_CHANGE
@@ -71,16 +70,19 @@ class PanelWatch:
 
     def end(self) -> None:
         """Right after a revisit: add whites to lower their noise, and check the pointing."""
-        self._probe.turn(self._angles_deg, self._exposure_ms)
+        self._face_panel(self._exposure_ms)
         if more := self._more(self._frames - 1):
             self._recorder.add_whites(more, steady=False)
-        if edges_in_place(self._probe, self._place) or edges_in_place(self._probe, self._place):
+        # The opening check may have used the other solution, which a real rig aims a little differently.
+        if any(edges_in_place(self._probe, self._place, branch) for branch in (None, 1, -1)):
             self._recorder.log("pointing passed")
         else:
             self._recorder.log(
                 "pointing failed", "The panel's edges had moved by the end: a motor lost steps."
             )
-            self._probe.rig.motors.home()
+
+    def _face_panel(self, exposure_ms: float) -> None:
+        self._probe.turn(self._probe.nearest_angles(self._place.centre_deg), exposure_ms)
 
     def _read(self) -> Reading:
         white = self._probe.expose(self._exposure_ms)[0]

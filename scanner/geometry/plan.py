@@ -19,7 +19,7 @@ PREVIEW_EXPOSURE_MS = 10.0
 CALM_REVISIT_S = 12.0  # shorter than the passing of a small cloud, edges included
 # What an estimate assumes of the light and the devices.
 _SUNNY_AUTO_MS, _SUNNY_WHITE_MS, _DETECTOR_PIXELS = 200.0, 100.0, 3648
-_PANEL_TRIP_S, _PANEL_CHECKS_S, _COMMAND_S, _READOUT_S = 0.4, 0.75, 0.008, 0.002
+_PANEL_TRIP_S, _PANEL_CHECKS_S, _COMMAND_S, _READOUT_S = 0.45, 1.0, 0.008, 0.002
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,7 @@ class Plan:
         if self.request.white != "panel":
             return self.measuring_s
         white_s = _SUNNY_WHITE_MS / 1000
-        ends_s = (
-            2 * (self.white_frames(_SUNNY_WHITE_MS) + 0.5) * white_s + 1.5 * _PANEL_TRIP_S + _PANEL_CHECKS_S
-        )
+        ends_s = 2 * (self.white_frames(_SUNNY_WHITE_MS) * white_s + _PANEL_TRIP_S) + _PANEL_CHECKS_S
         return self.measuring_s + ends_s + self.measuring_s // CALM_REVISIT_S * (_PANEL_TRIP_S + white_s)
 
     @property

@@ -1,0 +1,54 @@
+"""Scans under passing clouds, against the same sky with one white at the start.
+
+python -m benchmarks.clouds [--first-seed N] [--sweep]
+"""
+
+import argparse
+
+import numpy as np
+
+from benchmarks.bench_rig import temporary_rig, within
+from hscube.cube import Flag
+from scanner.geometry.plan import plan_scan
+from scanner.processing.reflectance import reflectance_of
+from scanner.request import ScanRequest
+from scanner.store.raw import RawScan
+from scanner.store.references import read_white
+
+
+def misses_and_flags(rig, folder, other_white=None):
+    """Return which pixels' mean over 450-850 nm is over 3% from the scene's, and which are flagged."""
+    cube = within(reflectance_of(RawScan(folder), other_white=other_white), 450, 850)
+    error = cube.values.mean(axis=2) / rig.truth(folder, cube.bands_nm).mean(axis=2) - 1
+    return ~(np.abs(error) <= 0.03), (cube.flags & Flag.UNSTEADY_LIGHT).any(axis=2)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--scene", help="a cube; left out: the built-in crop")
+    parser.add_argument("--sweep", action="store_true", help="45 x 90 at 10 ms, not 30 x 40 at 10,50,200")
+    given = parser.parse_args()
+    request = {"rows": 45, "cols": 90, "exposures_ms": [10]} if given.sweep else {}
+
+    with temporary_rig(scene=given.scene) as rig:
+        folder = rig.scan(**request)
+        clear_s = RawScan(folder).duration_s
+        measuring_s = plan_scan(ScanRequest(**request), rig.config, True).measuring_s
+        print(f"clear sky: {clear_s:.1f} s, whites {clear_s / measuring_s - 1:.1%}, ", end="")
+        print(f"within 3%: {1 - misses_and_flags(rig, folder)[0].mean():.1%}")
+    print("seed  within 3%  flagged  misses flagged  longer  with one white")
+    for seed in range(given.first_seed, given.first_seed + 5):
+        with temporary_rig(clouds=True, seed=seed, scene=given.scene) as rig:
+            folder = rig.scan(**request)
+            missed, flagged = misses_and_flags(rig, folder)
+            one_white = misses_and_flags(rig, folder, read_white(folder))[0]
+            print(
+                f"{seed:4}  {1 - missed.mean():9.1%}  {flagged.mean():7.1%}  "
+                f"{np.sum(missed & flagged):7} of {missed.sum():<3}  "
+                f"{RawScan(folder).duration_s / clear_s - 1:6.1%}  {1 - one_white.mean():14.1%}"
+            )
+
+
+if __name__ == "__main__":
+    main()
