@@ -49,7 +49,7 @@ class Lane:
         if self._child is None or not self._child.is_alive():
             self.close()
             self._child = Child(self._name, partial(_prepare, self._modules))
-        return self._child.call(partial(_do, job), lambda: Patience(self._limit_s), self._closing.is_set)
+        return self._child.call(partial(_do, job), Patience(self._limit_s), self._closing.is_set)
 
 
 class Lanes:

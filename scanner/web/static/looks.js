@@ -5,11 +5,10 @@ import { $, element, say } from "./dom.js";
 import { reporting } from "./notices.js";
 import { oneAtATime } from "./pace.js";
 import { bitmapOf, Picture } from "./picture.js";
-import { change, on, regionOf, state } from "./state.js";
+import { on, regionOf, state } from "./state.js";
 import { rounded } from "./words.js";
 
 const pictures = { measured: new Picture($("measured")), restored: new Picture($("restored")) };
-let resultsOf = null;
 
 const chosenView = () => state.views.views.find((view) => view.name === $("view").value);
 
@@ -19,27 +18,6 @@ function viewPath(part, source, more) {
   const colour = kind === "colour" && { brightness: 2 ** $("brightness").value };
   return withQuery(scanPath(state.scan.id, `/${part}/${name}`), { source, ...band, ...colour, ...more });
 }
-
-// Results that a resumed scan has outgrown, or that are being replaced, are never shown.
-on(
-  ["scan"],
-  reporting(async () => {
-    const { scan } = state;
-    const settled = scan?.verdict && !scan.processing && !["queued", "running"].includes(scan.state);
-    const key = settled ? `${scan.id} ${scan.pixels_done}` : null;
-    if (key === resultsOf) return;
-    resultsOf = key;
-    change({ views: null });
-    if (!key) return;
-    try {
-      const views = await get(scanPath(scan.id, "/views"));
-      if (key === resultsOf) change({ views });
-    } catch (error) {
-      resultsOf = null;
-      throw error;
-    }
-  }),
-);
 
 function offerViews({ views }) {
   const earlier = $("view").value;

@@ -7,6 +7,7 @@ import "./list.js";
 import "./scan.js";
 import "./notes.js";
 import "./live.js";
+import "./results.js";
 import "./looks.js";
 import "./choice.js";
 import "./spectrum.js";
