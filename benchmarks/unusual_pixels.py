@@ -20,7 +20,7 @@ from restore import restore_cube
 from scanner.processing.reflectance import compute_reflectance
 from scanner.processing.unusual import unusual_pixels
 
-FIRST_SEED = 200  # the detector was tuned on seeds below 20
+FIRST_SEED = 300  # the detector was tuned on lower seeds
 
 
 def rates(marked, scene):
@@ -45,7 +45,9 @@ def main():
     for seed in range(FIRST_SEED, FIRST_SEED + asked.scenes):
         scene = crop_scene(asked.rows, asked.cols, seed)
         with temporary_rig(scene_seed=seed, seed=seed, clouds=asked.clouds) as rig:
-            measured = compute_reflectance(rig.scan(rows=asked.rows, cols=asked.cols, exposures_ms=[10], mode="sweep"))
+            measured = compute_reflectance(
+                rig.scan(rows=asked.rows, cols=asked.cols, exposures_ms=[10], mode="sweep")
+            )
         for source, cube in (("measured", measured), ("restored", restore_cube(measured))):
             found[f"hsscan, {source}"].append(rates(unusual_pixels(cube).mask, scene))
             found[f"spectral.rx, {source}"].append(rates(marked_by_rx(cube, scene), scene))
@@ -53,7 +55,9 @@ def main():
     print("|---|---|---|---|---|")
     for name, scenes in sorted(found.items()):
         lesions, pixels, false_alarms = np.mean(scenes, axis=0)
-        print(f"| {name} | {lesions:.1%} | {pixels:.1%} | {false_alarms:.2%} | {np.max(scenes, axis=0)[2]:.2%} |")
+        print(
+            f"| {name} | {lesions:.1%} | {pixels:.1%} | {false_alarms:.2%} | {np.max(scenes, axis=0)[2]:.2%} |"
+        )
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from hscube.cube import Array, Cube
 from hscube.errors import InputError
 from scanner.processing.canopy import valid_pixels, vegetation_mask
 
-THRESHOLD = 4.0
+THRESHOLD = 5.0
 MIN_PLANT_PIXELS = 50
 _RANGE_NM, _BIN_NM = (450.0, 899.0), 30.0
 _MIN_BINS = 6

@@ -90,33 +90,28 @@ def _spoilt_pixels(flags: Array, cube: Cube) -> Iterator[Finding]:
             problem="The motors lost steps, so pixels may not lie where they should.",
             advice="Check the belts, run `hsscan doctor` and scan again.",
         )
-    faults: list[tuple[Kind, Flag, float, str, str]] = [
-        ("missing_pixels", Flag.MISSING, 0, "were not measured", "Resume the scan, or scan again."),
-        (
-            "saturation",
-            Flag.SATURATED,
-            MAX_SPOILT_SHARE,
-            "are saturated",
-            "Scan again with a shorter exposure.",
-        ),
+    unreachable = cube.attrs.get("pixels_unreachable", 0)  # a preview's corners, which no scan could fill
+    if (missing := np.count_nonzero(flags & Flag.MISSING) - unreachable) > 0:
+        problem = f"{missing:,} of {flags.size - unreachable:,} pixels were not measured."
+        yield Finding(kind="missing_pixels", problem=problem, advice="Resume the scan, or scan again.")
+    faults: list[tuple[Kind, Flag, str, str]] = [
+        ("saturation", Flag.SATURATED, "are saturated", "Scan again with a shorter exposure."),
         (
             "unsteady_light",
             Flag.UNSTEADY_LIGHT,
-            MAX_SPOILT_SHARE,
             "were measured while the light changed too fast to correct",
             "Wait for steady sun or even cloud, and scan again.",
         ),
         (
             "stale_white",
             Flag.DOUBTFUL_WHITE,
-            MAX_SPOILT_SHARE,
             "rest on a stale or shaded white",
             "See that the panel is lit as the crop is, take a new white and scan again.",
         ),
     ]
-    for kind, flag, allowed_share, what, advice in faults:
+    for kind, flag, what, advice in faults:
         count = np.count_nonzero(flags & flag)
-        if count > allowed_share * flags.size:
+        if count > MAX_SPOILT_SHARE * flags.size:
             yield Finding(kind=kind, problem=f"{count:,} of {flags.size:,} pixels {what}.", advice=advice)
 
 

@@ -27,6 +27,7 @@ def flagged(flag, where, **attrs):
         (flagged(Flag.EXTENDED, 0), "good"),
         (flagged(Flag.PANEL | Flag.SATURATED, 0), "good"),
         (flagged(Flag.NO_WHITE, np.s_[..., 550:]), "good"),
+        (flagged(Flag.MISSING, (0, 0), pixels_unreachable=1), "good"),
         (scan(white_drift=0.5, light_watched=1), "good"),
         (flagged(Flag.MISSING, (0, 0)), "missing_pixels"),
         (flagged(Flag.SATURATED, np.s_[0, :, 350:360]), "saturation"),
