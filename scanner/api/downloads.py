@@ -15,7 +15,7 @@ from pydantic import Field
 from hscube.errors import InputError
 from scanner.api.dependencies import KnownScan, Service, refusals
 from scanner.api.result_access import RegionText, ResultsFolder, Workers, has_results, media
-from scanner.api.results import Pixels
+from scanner.api.results import BinnedPixels
 from scanner.processing.export import ExportOptions
 from scanner.processing.indices import BAND_WIDTH_NM
 from scanner.processing.results import Source
@@ -82,11 +82,13 @@ async def export_cube(
 
 @router.get("/scans/{scan_id}/spectrum.csv", response_class=Response, responses=media(CSV))
 async def export_spectrum(
-    folder: ResultsFolder, lanes: Workers, pixels: Annotated[Pixels, Query()]
+    folder: ResultsFolder, lanes: Workers, pixels: Annotated[BinnedPixels, Query()]
 ) -> Response:
     box = pixels.region
     name = f"{folder.name}-rows-{box.top}-{box.bottom}-cols-{box.left}-{box.right}.csv"
-    return _attachment(name, await lanes.views.run(spectrum_csv, folder, pixels.source, box), CSV)
+    return _attachment(
+        name, await lanes.views.run(spectrum_csv, folder, pixels.source, box, pixels.bin_nm), CSV
+    )
 
 
 @router.get("/scans/{scan_id}/report.html", response_class=Response, responses=media(HTML))

@@ -35,6 +35,10 @@ class Pixels(Strict):
     source: Source = "best"
 
 
+class BinnedPixels(Pixels):
+    bin_nm: float | None = Field(None, ge=0.1, le=1000, description="Left out: every band of the detector.")
+
+
 class ComparedPixels(Pixels):
     column: str | None = Field(None, max_length=200, description="The file's column, by heading or number.")
 
@@ -84,9 +88,11 @@ async def map_values(
 
 
 @router.get("/spectrum", response_model=RegionSpectrum)
-async def spectrum(folder: ResultsFolder, lanes: Workers, pixels: Annotated[Pixels, Query()]) -> Response:
+async def spectrum(
+    folder: ResultsFolder, lanes: Workers, pixels: Annotated[BinnedPixels, Query()]
+) -> Response:
     """The mean spectrum of a pixel or a box, with its uncertainty."""
-    return _json(await lanes.views.run(spectrum_json, folder, pixels.source, pixels.region))
+    return _json(await lanes.views.run(spectrum_json, folder, pixels.source, pixels.region, pixels.bin_nm))
 
 
 @router.post("/compare", openapi_extra={"requestBody": _UPLOAD})

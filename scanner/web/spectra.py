@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from pydantic import BaseModel, Field
 
+from hscube.bands import bin_bands
 from hscube.comparison import compare
 from hscube.csv_text import csv_text
 from hscube.cube import Flag
@@ -42,11 +43,12 @@ class Agreement(BaseModel):
     reference: list[float]
 
 
-def spectrum_of(folder: Path, source: Source, region: Region) -> RegionSpectrum:
+def spectrum_of(folder: Path, source: Source, region: Region, bin_nm: float | None) -> RegionSpectrum:
     cube = mapped_cube(folder, source)
-    mean = mean_spectrum(cube, region)
+    cube = cube.select(*region.within(cube))
+    mean = mean_spectrum(bin_bands(cube, bin_nm) if bin_nm else cube, Region.whole(cube))
     assert cube.flags is not None and mean.noise is not None  # a scan's cubes have both
-    flags = Flag(int(np.bitwise_or.reduce(cube.flags[region.within(cube)], axis=None)))
+    flags = Flag(int(np.bitwise_or.reduce(cube.flags, axis=None)))
     return RegionSpectrum(
         source=source_of(cube),
         model=cube.attrs.get("method"),
@@ -59,12 +61,12 @@ def spectrum_of(folder: Path, source: Source, region: Region) -> RegionSpectrum:
     )
 
 
-def spectrum_json(folder: Path, source: Source, region: Region) -> str:
-    return spectrum_of(folder, source, region).model_dump_json()
+def spectrum_json(folder: Path, source: Source, region: Region, bin_nm: float | None) -> str:
+    return spectrum_of(folder, source, region, bin_nm).model_dump_json()
 
 
-def spectrum_csv(folder: Path, source: Source, region: Region) -> str:
-    mean = spectrum_of(folder, source, region)
+def spectrum_csv(folder: Path, source: Source, region: Region, bin_nm: float | None) -> str:
+    mean = spectrum_of(folder, source, region, bin_nm)
     names = ("wavelength_nm", "reflectance", "noise", "spread", "pixels")
     bands = zip(mean.wavelengths_nm, mean.values, mean.noise, mean.spread, mean.pixels, strict=True)
     return csv_text([dict(zip(names, band, strict=True)) | {"source": mean.source} for band in bands])

@@ -14,8 +14,9 @@ function describe(box, hasResults) {
 on(["scan", "views", "box"], () => {
   const { scan, views, box } = state;
   $("choice-text").textContent = describe(box, views);
-  $("scan-region").hidden = !box || Boolean(scan?.points_deg);
-  $("spectrum-csv").hidden = $("compare").hidden = !box || !views;
+  $("scan-region").hidden = Boolean(scan?.points_deg);
+  $("spectrum-csv").hidden = $("compare").hidden = !views;
+  for (const button of $("choice").querySelectorAll("button")) button.disabled = !box;
 });
 
 $("scan-region").onclick = () => {

@@ -18,10 +18,10 @@ export async function download(path) {
   dismiss();
 }
 
-function valueChoices({ exposures_ms, preview }, { sources, model }) {
+function valueChoices({ exposures_ms, preview }, { sources }) {
   const several = !preview && Array.isArray(exposures_ms) && exposures_ms.length > 1;
   return [
-    ...(sources.includes("restored") ? [[`Restored (${model})`, { source: "restored" }]] : []),
+    ...(sources.includes("restored") ? [["Restored", { source: "restored" }]] : []),
     ["Raw reflectance", { source: "measured" }],
     ...(several ? exposures_ms.map((exposure_ms) => [`Raw, ${exposure_ms} ms alone`, { exposure_ms }]) : []),
     ["Scene, counts/ms", { quantity: "scene" }],

@@ -44,7 +44,7 @@ function showControls() {
 }
 
 function showScale(header) {
-  $("scale").hidden = !header;
+  $("scale").classList.toggle("unused", !header);
   if (!header) return;
   const [low, high] = header.split(",").map(Number);
   const ticks = { low: ["≤ ", low], middle: ["", (low + high) / 2], high: ["≥ ", high] };
@@ -107,7 +107,8 @@ async function look() {
 on(["views"], () => {
   const { views } = state;
   $("looks").hidden = !views;
-  $("scale").hidden = true;
+  $("scale").hidden = !views;
+  showScale(null);
   for (const [source, picture] of Object.entries(pictures)) {
     picture.figure.hidden = !views?.sources.includes(source);
     if (views) picture.clear();

@@ -8,14 +8,16 @@ import { reporting } from "./notices.js";
 import { oneAtATime } from "./pace.js";
 import { isOnePixel, on, regionOf, state } from "./state.js";
 
+const BIN_NM = 2; // about the spectrometer's resolution; single channels would bury the chart in noise
 let curves = [];
 
-const spectrumPath = (part, source) =>
-  withQuery(scanPath(state.scan.id, part), { region: regionOf(state.box), source });
+const spectrumPath = (part, query) =>
+  withQuery(scanPath(state.scan.id, part), { region: regionOf(state.box), ...query });
 
 function show(shown) {
   curves = shown;
-  $("spectrum").hidden = !curves.length;
+  $("spectrum").hidden = !state.views; // its room is kept, so that a first click moves nothing
+  $("bins").textContent = curves.length ? `${BIN_NM} nm bins, shaded ± 1σ` : "";
   $("legend").replaceChildren(
     ...curves.map(({ name, label }) => element("span", { className: name }, label)),
   );
@@ -26,7 +28,7 @@ function labelOf(source, spectrum, box) {
   const name = source === "measured" ? "Raw" : `Restored (${state.views.model})`;
   const pixels = Math.max(...spectrum.pixels);
   if (!pixels) return `${name}: left out (${spectrum.flags.join(", ").replaceAll("_", " ")})`;
-  return isOnePixel(box) ? `${name} ± 1σ` : `${name}, mean of ${pixels} pixels ± 1σ`;
+  return isOnePixel(box) ? name : `${name}, mean of ${pixels} pixels`;
 }
 
 const load = oneAtATime(
@@ -36,7 +38,7 @@ const load = oneAtATime(
     try {
       if (!views || !box) return;
       const spectra = await Promise.all(
-        views.sources.map((source) => get(spectrumPath("/spectrum", source))),
+        views.sources.map((source) => get(spectrumPath("/spectrum", { source, bin_nm: BIN_NM }))),
       );
       if (views !== state.views) return;
       loaded = views.sources.map((name, index) => ({

@@ -31,7 +31,10 @@ function show(health) {
       Math.abs(light - 1) > NOTABLE_LIGHT_CHANGE ? "warn" : "good",
     );
   } else {
-    chip("light", white && `Light ${percent(white.peak_share)} in ${Math.round(white.exposure_ms)} ms`);
+    chip(
+      "light",
+      white ? `Light ${percent(white.peak_share)} in ${Math.round(white.exposure_ms)} ms` : "Light unknown",
+    );
   }
   if (white)
     chip(
@@ -39,7 +42,7 @@ function show(health) {
       `White ${duration(health.last_white_age_s)} old${stale ? ", stale" : ""}`,
       stale ? "warn" : "",
     );
-  else chip("white", "No white yet");
+  else chip("white", "No stored white");
   const freeGb = health.disk_free_bytes / 1e9;
   const low = freeGb < LOW_DISK_GB;
   chip("disk", `${freeGb.toFixed(low ? 1 : 0)} GB free`, low ? "bad" : "laptop-only");
