@@ -15,6 +15,7 @@ from scanner.processing.detector import SATURATED_SHARE, Detector
 
 GLANCE_MS = 10.0
 _GLANCE_COUNTS, _LONGEST_GLANCE_MS = 500.0, 200.0
+_HARMLESS_LATENCY_MS = 4.0  # the news of a move's end takes about as long
 _OFFSET_MEMORY = 50  # frames
 
 
@@ -50,6 +51,8 @@ class Probe:
         if self._last is None or (first, second) != self._asked_deg:
             self._last, self._asked_deg = None, (first, second)
             self.angles_deg = self.rig.motors.move_to(self._asked_deg)
+            if (late_ms := self.pointing.frame_latency_ms - _HARMLESS_LATENCY_MS) > 0:
+                self.rig.clock.sleep(late_ms / 1000)  # or the next frame would date from the move
 
     def nearest_angles(self, direction_deg: ArrayLike) -> Array:
         """Return the nearer of the two solutions. Only on a calibrated rig do both look the same way."""

@@ -49,10 +49,18 @@ class PanelPlace(Strict):
     size_deg: tuple[float, float]
 
 
+class CameraMount(Strict):
+    """What turns a direction in the review camera's picture into the scanner's."""
+
+    roll_deg: float = 0.0
+    scale: float = 1.0
+
+
 class Remembered(Strict):
     pointing: Pointing | None = None
     panel: PanelPlace | None = None
     panel_configured_at: tuple[float, float] | None = None  # a new position in the config outranks `panel`
+    camera_mount: CameraMount | None = None
     limits: MotionLimits = REFERENCE_LIMITS
     last_white: WhiteSummary | None = None
 
@@ -89,6 +97,9 @@ class References:
         """Return where the panel was last found, unless the config has named another place since."""
         known = self._remembered()
         return known.panel if known.panel_configured_at == config.panel.centre_deg else None
+
+    def camera_mount(self) -> CameraMount | None:
+        return self._remembered().camera_mount
 
     def limits(self) -> MotionLimits:
         return self._remembered().limits
