@@ -1,6 +1,6 @@
 """Time reading and writing a scan-sized ENVI cube beside `spectral` and GDAL, and a pixel's or band's view.
 
-    python benchmarks/files_speed.py [--rows 100 --cols 100 --bands 2500]
+    python -m benchmarks.files_speed [--rows 100 --cols 100 --bands 2500]
 
 Every reader returns float32 (row, col, band) in memory. Files are in the page cache. Times are medians.
 """

@@ -55,9 +55,8 @@ def main():
     print("|---|---|---|---|---|")
     for name, scenes in sorted(found.items()):
         lesions, pixels, false_alarms = np.mean(scenes, axis=0)
-        print(
-            f"| {name} | {lesions:.1%} | {pixels:.1%} | {false_alarms:.2%} | {np.max(scenes, axis=0)[2]:.2%} |"
-        )
+        worst = np.max(scenes, axis=0)[2]
+        print(f"| {name} | {lesions:.1%} | {pixels:.1%} | {false_alarms:.2%} | {worst:.2%} |")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ import numpy as np
 from hscube.cube import Array
 from hscube.errors import InputError
 
+MAX_LINES = 100_000
+_LINES_SNIFFED = 1_000  # well past any header
 _DELIMITERS = "\t;,| "  # on a tie the earlier wins, as a comma may be a decimal mark
 _NUMERIC = re.compile(r"[-+]?[.,]?\d(?:[\d.,' ]*\d)?\.?(?:e[-+]?\d+)? ?(?:%|nm)?", re.IGNORECASE)
 _EMPTY = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf", "infinity", "-infinity"}
@@ -71,9 +73,10 @@ class NumberTable:
 def find_table(text: str) -> NumberTable:
     """Return the longest run of rows with the same two or more numeric columns, and its headings."""
     lines = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").splitlines()
-    rows, pattern, _ = max(
-        (_split(lines, delimiter) for delimiter in _DELIMITERS), key=lambda found: found[2]
-    )
+    if len(lines) > MAX_LINES:
+        raise InputError(f"It has {len(lines):,} lines, and the limit is {MAX_LINES:,}.")
+    delimiter = max(_DELIMITERS, key=lambda each: _split(lines[:_LINES_SNIFFED], each)[2])
+    rows, pattern, _ = _split(lines, delimiter)
     matching = [number for number, row in enumerate(rows) if pattern and _numeric_columns(row) == pattern]
     if len(matching) < 2:
         raise InputError(

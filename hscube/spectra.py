@@ -1,6 +1,7 @@
 """Single spectra: from CSV, Ocean's text files and ENVI spectral libraries."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,7 +57,8 @@ def read_spectra(path: Path | str) -> dict[str, Spectrum]:
             wavelengths_nm, columns = library.bands_nm, list(library.values[:, 0])
         else:
             wavelengths_nm, names, columns = _read_columns(read_text(path))
-        unique = [name if names.count(name) == 1 else f"{name} {n}" for n, name in enumerate(names, 1)]
+        counts = Counter(names)
+        unique = [name if counts[name] == 1 else f"{name} {n}" for n, name in enumerate(names, 1)]
         return {name: _in_order(wavelengths_nm, values) for name, values in zip(unique, columns, strict=True)}
     except InputError as error:
         raise InputError(f"Cannot read {path} as a spectrum. {error}") from error

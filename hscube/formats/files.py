@@ -32,11 +32,18 @@ def cube_file(path: Path) -> Path:
     )
 
 
-def read_cube(path: Path | str, wavelengths_nm: Array | None = None, *, keep_type: bool = False) -> Cube:
+def read_cube(
+    path: Path | str,
+    wavelengths_nm: Array | None = None,
+    *,
+    scale: float | None = None,
+    keep_type: bool = False,
+) -> Cube:
     """Read a cube file or a scan folder, as float32 with increasing wavelengths.
 
     Unsigned integers are divided by their full scale unless the file gives a scale of its own.
-    `wavelengths_nm` replaces the file's. With `keep_type`, unscaled numbers stay exactly as stored.
+    `wavelengths_nm` and `scale`, the stored number that means 1, replace the file's.
+    With `keep_type`, unscaled numbers stay exactly as stored.
     """
     file = cube_file(Path(path))
     if file.suffix.lower() not in READERS:
@@ -46,6 +53,10 @@ def read_cube(path: Path | str, wavelengths_nm: Array | None = None, *, keep_typ
         stored = reader.read(file)
         if wavelengths_nm is not None:
             stored = replace(stored, wavelengths_nm=wavelengths_nm)
+        if scale:
+            stored = replace(
+                stored, scale=scale, noise=None if stored.noise is None else stored.noise / scale
+            )
         cube: Cube = stored.to_cube(keep_type)
     except InputError as error:
         raise InputError(f"Cannot read {file}. {error}") from error

@@ -44,6 +44,7 @@ def export(
     options: ExportOptions | None = None,
     overwrite: bool = False,
     wavelengths_nm: Array | None = None,
+    scale: float | None = None,
     warn: Callable[[str], None] = lambda _: None,
 ) -> list[Path]:
     """Write `target` in the format of its extension, and return the files written."""
@@ -55,7 +56,9 @@ def export(
     if options.exposure_ms is None and options.quantity == "reflectance":
         # A plain change of format keeps every number exactly as it was stored.
         keep_type = not (options.bin_nm or options.blank_flagged or target.suffix.lower() == ".png")
-        cube = read_cube(source_file(source, options.source), wavelengths_nm, keep_type=keep_type)
+        cube = read_cube(
+            source_file(source, options.source), wavelengths_nm, scale=scale, keep_type=keep_type
+        )
     else:
         cube = _from_raw(source, options)
     if options.region:

@@ -11,6 +11,7 @@ from hscube.cube import Array, Cube
 from hscube.errors import InputError
 
 BAND_WIDTH_NM = 10.0  # about 40 detector pixels, and narrow enough for the red edge and PRI
+_MAX_REFLECTANCE = 3.0
 
 Bands = Mapping[int, Array]  # reflectance by wavelength in nm
 
@@ -155,6 +156,13 @@ def available_indices(wavelengths_nm: Array, width_nm: float = BAND_WIDTH_NM) ->
 def require_reflectance(cube: Cube) -> None:
     if "units" in cube.attrs:
         raise InputError(f"Indices need reflectance, and this cube holds {cube.attrs['units']}.")
+    sample = cube.values[..., :: cube.values.shape[2] // 8 + 1]
+    # A scan with a bad white is still reflectance, and its verdict says what went wrong.
+    if "verdict" not in cube.attrs and np.mean(sample > _MAX_REFLECTANCE) > 0.25:
+        raise InputError(
+            f"Indices need reflectance from 0 to 1, and these values are around {np.nanmedian(sample):.4g}. "
+            "If they are percent, use `hsscan convert --scale 100` first."
+        )
 
 
 def compute_index(cube: Cube, name: str, width_nm: float = BAND_WIDTH_NM) -> IndexMap:

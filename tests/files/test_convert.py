@@ -49,6 +49,14 @@ def test_gives_wavelengths_to_a_cube_without(hsscan, tmp_path):
     assert json.loads(hsscan("info", tmp_path / "b.hdr", "--json").out)["wavelengths_nm"] == [400, 700]
 
 
+def test_percent_is_never_taken_for_reflectance(hsscan, tmp_path, cube):
+    write_cube(tmp_path / "percent.mat", Cube(100 * cube.values, cube.wavelengths_nm))
+    assert "--scale 100" in hsscan("indices", tmp_path / "percent.mat").err
+    hsscan("convert", tmp_path / "percent.mat", tmp_path / "a.h5", "--scale", 100)
+    np.testing.assert_allclose(read_cube(tmp_path / "a.h5").values, cube.values, rtol=1e-6)
+    assert hsscan("indices", tmp_path / "a.h5").status == 0
+
+
 def test_says_when_flags_are_lost_and_can_blank_them(hsscan, tmp_path, cube):
     cube.flags[0, :2] = Flag.UNSTEADY_LIGHT
     write_cube(tmp_path / "a.h5", cube)

@@ -59,6 +59,7 @@ def test_a_panel_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
         ("wavenumber,R\n4000,0.9\n5000,0.9\n", "wavenumbers"),
         (OCEAN.replace(": 3", ": 2048"), "announces 2048 pixels, but it ends after 3"),
         ("##TITLE=x\n400, 1\n500, 1\n", "JCAMP-DX"),
+        pytest.param("400,1\n" * 100_001, "the limit is 100,000", id="long"),
         pytest.param("400,1\n" * 1_000_000, "the limit for a text file", id="large"),
     ],
 )

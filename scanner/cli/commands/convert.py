@@ -28,6 +28,12 @@ _ENVI_TYPES = ["uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
 @click.option(
     "--blank-flagged", is_flag=True, help="Write NaN for flagged values: ENVI and TIFF hold no flags."
 )
+@click.option(
+    "--scale",
+    type=click.FloatRange(1e-9, 1e20),
+    metavar="N",
+    help="The stored number that means 1: 100 for percent.",
+)
 @click.option("--wavelengths", metavar="NM", help="Set them: 400:700:10, 450,550,650 or a file of numbers.")
 @click.option(
     "--interleave", type=click.Choice(["bsq", "bil", "bip"], case_sensitive=False), help="For ENVI."
@@ -35,7 +41,9 @@ _ENVI_TYPES = ["uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
 @click.option("--data-type", type=click.Choice(_ENVI_TYPES), help="For ENVI.")
 @click.option("--byte-order", type=click.Choice(["little", "big"]), help="For ENVI.")
 @shared.overwrite
-def command(cube: Path, out: Path, wavelengths: str | None, overwrite: bool, **choices: Any) -> None:
+def command(
+    cube: Path, out: Path, wavelengths: str | None, scale: float | None, overwrite: bool, **choices: Any
+) -> None:
     """Write a cube or a scan in another format.
 
     CUBE is a scan folder or a file. OUT's extension chooses the format: .h5, .hdr (ENVI), .npz, .mat,
@@ -53,5 +61,5 @@ def command(cube: Path, out: Path, wavelengths: str | None, overwrite: bool, **c
     except ValidationError as error:
         raise InputError(explain(error)) from error
     wavelengths_nm = parse_wavelengths(wavelengths) if wavelengths else None
-    written = export(cube, out, options, overwrite, wavelengths_nm, warn=partial(click.echo, err=True))
+    written = export(cube, out, options, overwrite, wavelengths_nm, scale, warn=partial(click.echo, err=True))
     click.echo(f"Wrote {' and '.join(map(str, written))}")

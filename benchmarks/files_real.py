@@ -1,0 +1,58 @@
+"""Check the readers on other people's files, against `spectral` and a plain parse of the text.
+
+    python -m benchmarks.files_real DATA
+
+DATA holds ENVI files in envi/ and Ocean's text files in ocean/.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import spectral
+
+from hscube.errors import InputError
+from hscube.formats import envi, read_cube
+from hscube.spectra import read_spectra, read_spectrum
+
+
+def envi_agrees(header: Path) -> bool:
+    fields = spectral.envi.read_envi_header(str(header))
+    if "byte order" not in fields:  # spectral's own reader refuses such a file
+        shape = [int(fields[name]) for name in ("lines", "bands", "samples")]
+        assert (fields["interleave"], fields["data type"]) == ("bil", "12")
+        expected = np.fromfile(header.with_suffix(".raw"), "<u2").reshape(shape).transpose(0, 2, 1)
+    elif envi.is_library(header):
+        library = spectral.envi.open(str(header))
+        pairs = zip(read_spectra(header).values(), library.spectra, strict=True)
+        return all(np.allclose(ours.values, theirs[np.isfinite(theirs)]) for ours, theirs in pairs)
+    else:
+        expected = spectral.envi.open(str(header)).open_memmap()
+    cube = read_cube(header, keep_type=True)
+    if "wavelength" in fields and cube.bands_nm.tolist() != list(map(float, fields["wavelength"])):
+        return False
+    return np.array_equal(cube.values, expected)
+
+
+def ocean_agrees(path: Path) -> bool:
+    spectrum = read_spectrum(path)
+    rows = re.findall(r"^(\d\S+)[ \t]+(\S+)$", path.read_text("latin-1").replace(",", "."), re.MULTILINE)
+    return np.array_equal(np.transpose(spectrum), np.unique(np.array(rows, float), axis=0))
+
+
+def main(data: Path) -> int:
+    checks = [(path, envi_agrees) for path in sorted(data.glob("envi/*.hdr"))]
+    checks += [(path, ocean_agrees) for path in sorted(data.glob("ocean/*"))]
+    outcomes = {}
+    for path, agrees in checks:
+        try:
+            outcomes[path.name] = "the same values" if agrees(path) else "DIFFERENT"
+        except InputError as error:
+            outcomes[path.name] = f"refused: {str(error).partition('. ')[2]}"
+    print("\n".join(f"{name}: {outcome}" for name, outcome in outcomes.items()))
+    return int(not outcomes or "DIFFERENT" in outcomes.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))
