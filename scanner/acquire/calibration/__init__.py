@@ -1,0 +1,1 @@
+"""Measure how the prisms are mounted and how late frames arrive, and check that with a camera."""

@@ -1,0 +1,145 @@
+"""Find motor angles at which the beam lies on the panel's edge, in both of the prisms' solutions."""
+
+import numpy as np
+
+from hscube.cube import Array
+from scanner.acquire.calibration.model import OUTWARD, SIDE_AXES, Fit
+from scanner.acquire.control import NeedsUser
+from scanner.acquire.panel import brightness, distance_to_edge
+from scanner.acquire.probe import Probe, Reading
+from scanner.geometry.risley import DESIGN_NM
+from scanner.store.references import PanelPlace
+
+BRANCHES = (1, -1)
+_RAYS = 10
+_REACH_SHARE = 0.98  # nearer the rim, a search may have ended for want of reach
+_WIDEST_PARTING_DEG, _PARTING_STRIDE_DEG = 60.0, 2.0  # of one zero from the other
+_WHITE_SHARE = 0.6
+_CORNER_DEG, _WELL_INSIDE_DEG = 0.15, 0.3  # further than a beam's radius
+_FURTHEST_DEG = 0.2  # from where an edge was expected; a dark border is wider
+_AIMED_PIXELS = 9  # about 2 nm, over which an edge moves by 0.002 degrees
+_NEARBY_STEPS = np.mgrid[-4:5, -4:5].reshape(2, -1).T
+
+
+def aimed_pixels(probe: Probe) -> slice:
+    first = max(int(np.searchsorted(probe.detector.wavelengths_nm, DESIGN_NM)) - _AIMED_PIXELS // 2, 0)
+    return slice(first, first + _AIMED_PIXELS)
+
+
+def level_of(probe: Probe, reading: Reading) -> float:
+    return float(probe.signal(reading, aimed_pixels(probe)).mean())
+
+
+def rough_outline(probe: Probe, place: PanelPlace) -> Array:
+    """Return (point, 2) motor angles around a panel that the first solution sees at this place."""
+    centre_deg, found = np.array(place.centre_deg), []
+    for branch in BRANCHES:
+        start_deg = centre_deg if branch == 1 else _in_other_solution(probe, centre_deg)
+        for turn in np.exp(2j * np.pi * (np.arange(_RAYS) + 0.25) / _RAYS):
+            step = np.array([turn.real, turn.imag]) * place.size_deg
+            step /= np.linalg.norm(step)
+            edge_deg = start_deg + step * distance_to_edge(probe, start_deg, step, branch)
+            if _reachable(probe, edge_deg):
+                found.append(probe.risley.angles(edge_deg, branch))
+    return np.array(found)
+
+
+def _reachable(probe: Probe, directions_deg: Array) -> bool:
+    return bool(np.all(np.linalg.norm(directions_deg, axis=-1) < _REACH_SHARE * probe.risley.reach_deg))
+
+
+def _in_other_solution(probe: Probe, centre_deg: Array) -> Array:
+    """Return where the second solution sees the panel.
+
+    The prisms can change places without moving the beam much, so only the zeros' difference is searched.
+    """
+    first_deg, second_deg = probe.risley.angles(centre_deg, 1)
+    zero_deg = np.array(probe.pointing.zero_deg) * (-1 if probe.pointing.mirrored else 1)
+    swapped_deg = np.array([second_deg, first_deg]) + zero_deg[::-1] - zero_deg
+
+    def seen_at(parting_deg: float) -> Array:
+        return probe.risley.direction(swapped_deg + np.array([parting_deg, -parting_deg]))
+
+    def is_white(parting_deg: float) -> bool:
+        return brightness(probe, seen_at(parting_deg), -1) > _WHITE_SHARE * white
+
+    white = brightness(probe, centre_deg, 1)
+    partings_deg = np.arange(-_WIDEST_PARTING_DEG, _WIDEST_PARTING_DEG + 1, _PARTING_STRIDE_DEG).tolist()
+    if (low := next(filter(is_white, sorted(partings_deg, key=abs)), None)) is None:
+        raise NeedsUser(
+            "The panel is lost when the two prisms change places. Check that both turn, and the same way "
+            "(motors.reversed in the config), then try again."
+        )
+    high = low
+    while low > -_WIDEST_PARTING_DEG and is_white(low - _PARTING_STRIDE_DEG):
+        low -= _PARTING_STRIDE_DEG
+    while high < _WIDEST_PARTING_DEG and is_white(high + _PARTING_STRIDE_DEG):
+        high += _PARTING_STRIDE_DEG
+    return seen_at((low + high) / 2)
+
+
+class EdgeFinder:
+    """Looks for the edges where a fit expects them. The probe must point by that fit."""
+
+    def __init__(self, probe: Probe, fit: Fit, steps_per_deg: float) -> None:
+        self._probe, self._fit, self._steps_per_deg = probe, fit, steps_per_deg
+
+    def outline(self, per_side: int, stride_deg: float, halvings: int) -> tuple[Array, int]:
+        """Return (point, 2) motor angles on the edges, and how many edges were not where expected."""
+        targets = self._targets(per_side)
+        found = [
+            self._edge(*target, branch, stride_deg, halvings) for branch in BRANCHES for target in targets
+        ]
+        on_edge = [angles_deg for angles_deg in found if angles_deg is not None]
+        return np.reshape(on_edge, (-1, 2)), len(found) - len(on_edge)
+
+    def _targets(self, per_side: int) -> list[tuple[Array, Array]]:
+        """Return points within reach on the outline, each with its outward normal."""
+        sides_deg, targets = self._fit.sides_deg, []
+        for side, (axis, outward) in enumerate(zip(SIDE_AXES, OUTWARD, strict=True)):
+            normal = outward * np.eye(2)[axis]
+            low, high = sides_deg.reshape(2, 2)[1 - axis]
+            points = np.full((64, 2), sides_deg[side])
+            points[:, 1 - axis] = np.linspace(low + _CORNER_DEG, high - _CORNER_DEG, len(points))
+            usable = [each for each in points if _reachable(self._probe, each + 0.05 * normal)]
+            if len(usable) >= len(points) / 4:
+                targets += [(each, normal) for each in np.linspace(usable[0], usable[-1], per_side)]
+        return targets
+
+    def _edge(
+        self, point_deg: Array, normal: Array, branch: int, stride_deg: float, halvings: int
+    ) -> Array | None:
+        """Stride across the edge, then halve the gap. The white is new each time, because of clouds."""
+        probe = self._probe
+        half = level_of(probe, probe.look(point_deg - _WELL_INSIDE_DEG * normal, branch=branch)) / 2
+        ends: dict[bool, tuple[float, Array]] = {}  # the nearest looks on the white and off it
+
+        def is_white(offset_deg: float) -> bool:
+            angles_deg = self._best_steps(point_deg + offset_deg * normal, normal, branch)
+            probe.turn(angles_deg, probe.glance_ms)
+            white = level_of(probe, probe.expose(probe.glance_ms)[0]) > half
+            ends[white] = offset_deg, angles_deg
+            return white
+
+        offset_deg, precision_deg = 0.0, stride_deg / 2**halvings
+        stride_deg *= 1 if is_white(offset_deg) else -1
+        while len(ends) < 2:
+            offset_deg, stride_deg = offset_deg + stride_deg, 2 * stride_deg
+            if abs(offset_deg) > _FURTHEST_DEG:
+                return None
+            is_white(offset_deg)
+        while ends[False][0] - ends[True][0] > 1.01 * precision_deg:
+            is_white((ends[False][0] + ends[True][0]) / 2)
+        inside_deg, outside_deg = ends[True][1], ends[False][1]
+        return np.asarray(inside_deg + ((outside_deg - inside_deg + 180) % 360 - 180) / 2)
+
+    def _best_steps(self, aim_deg: Array, normal: Array, branch: int) -> Array:
+        """Return the whole steps that best hit the aim across the edge, at the price of a miss along it.
+
+        That divides the 0.002 degrees of one step about tenfold.
+        """
+        risley = self._probe.risley
+        nearby = (
+            np.round(risley.angles(aim_deg, branch) * self._steps_per_deg) + _NEARBY_STEPS
+        ) / self._steps_per_deg
+        return np.asarray(nearby[np.abs((risley.direction(nearby) - aim_deg) @ normal).argmin()])

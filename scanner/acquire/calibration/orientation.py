@@ -1,0 +1,65 @@
+"""Choose among the eight ways in which a level rectangle looks level: four quarter turns, mirrored or not.
+
+No measurement on the panel tells them apart, so it takes some knowledge of where the panel is.
+"""
+
+import numpy as np
+
+from scanner.acquire.calibration.model import Fit, mounted
+from scanner.acquire.calibration.records import PanelHalf
+from scanner.config import Pointing
+
+_ROUGHLY_DEG = 0.8  # how near the config's place must be, to be this panel's
+_CLEAR_OF_THE_AXIS_DEG = 1.0
+
+
+def flipped(fit: Fit) -> Fit:
+    """Return the fit that sees everything at (u, -v)."""
+    pointing = fit.pointing.model_copy(update={"mirrored": not fit.pointing.mirrored})
+    mounting = fit.values[:3] * [-1, -1, 1]
+    return Fit(mounted(pointing, mounting), fit.sides_deg[[0, 1, 3, 2]] * [1, 1, -1, -1], fit.covariance)
+
+
+def _quarter_turned(fit: Fit) -> Fit:
+    pointing = mounted(fit.pointing, fit.values[:3] + np.array([90, 90, 0]))
+    return Fit(pointing, fit.sides_deg[[3, 2, 0, 1]] * [-1, -1, 1, 1], fit.covariance)
+
+
+def oriented(
+    fit: Fit,
+    believed: Pointing,
+    stated_centre_deg: tuple[float, float] | None,
+    half: PanelHalf | None,
+    camera_says_mirrored: bool | None,
+) -> tuple[Fit, str]:
+    """Return the right one of the eight, and what told its mirror; "" if nothing did.
+
+    Where several fit what is known, the least turned from what was believed wins. The covariance is void.
+    """
+    ways = [fit, flipped(fit)]
+    for _ in range(3):
+        ways += map(_quarter_turned, ways[-2:])
+
+    def quarters_turned(way: Fit) -> int:
+        turn = np.exp(1j * np.radians(np.subtract(way.pointing.zero_deg, believed.zero_deg))).sum()
+        return round(abs(np.angle(turn, deg=True)) / 90)
+
+    def least_turned(candidates: list[Fit]) -> list[Fit]:
+        least = min(map(quarters_turned, candidates))
+        return [way for way in candidates if quarters_turned(way) == least]
+
+    witness = ""
+    if stated_centre_deg:
+        distances_deg = np.linalg.norm(
+            np.subtract([way.place.centre_deg for way in ways], stated_centre_deg), axis=1
+        )
+        if there := [way for way, far in zip(ways, distances_deg, strict=True) if far < _ROUGHLY_DEG]:
+            ways, witness = there, "the panel's place in the config"
+    ways = least_turned(ways)
+    if len(ways) > 1 and half and abs(ways[0].place.centre_deg[1]) > _CLEAR_OF_THE_AXIS_DEG:
+        if there := [way for way in ways if (way.place.centre_deg[1] > 0) == (half == "above")]:
+            ways, witness = there, f"the panel being {half} the axis"
+    if len(ways) > 1 and camera_says_mirrored is not None:
+        ways, witness = [way for way in ways if way.pointing.mirrored == camera_says_mirrored], "the camera"
+    chosen = min(ways, key=lambda way: way.pointing.mirrored != believed.mirrored)
+    return chosen, witness if len(ways) == 1 else ""
