@@ -25,7 +25,7 @@ def url_for(line: SerialLine) -> str:
 
 class Serial(serial.SerialBase):
     def open(self) -> None:
-        if self.port not in _lines:
+        if not self.port or self.port not in _lines:
             raise serial.SerialException(f"no simulator has the URL {self.port}")
         self._line, self._arrived = _lines[self.port], bytearray()
         self._line.connect()

@@ -38,7 +38,10 @@ def built_in_scene(extent_deg: Pair, seed: int) -> Cube:
 
 
 class Scene:
-    def __init__(self, cube: Cube, extent_deg: Pair) -> None:
+    """Past its edges a cube is extended flat or, if `tiled`, by its mirror images."""
+
+    def __init__(self, cube: Cube, extent_deg: Pair, tiled: bool) -> None:
+        self._tiled = tiled
         self._rows, self._cols, _ = cube.values.shape
         self._extent_deg = extent_deg
         bands_nm = cube.bands_nm
@@ -51,8 +54,8 @@ class Scene:
 
     def reflectance(self, u_deg: Array, v_deg: Array, bands: Array) -> Array:
         """Interpolate between pixel centres. Each direction has its own index into `wavelengths_nm`."""
-        col = (u_deg * (self._cols / self._extent_deg[0]) + (self._cols - 1) / 2).clip(0.0, self._cols - 1.0)
-        row = ((self._rows - 1) / 2 - v_deg * (self._rows / self._extent_deg[1])).clip(0.0, self._rows - 1.0)
+        col = self._pixel(u_deg / self._extent_deg[0], self._cols)
+        row = self._pixel(v_deg / -self._extent_deg[1], self._rows)
         left, top = np.floor(col), np.floor(row)
         rightward, downward = col - left, row - top
         next_col = len(self.every_band)
@@ -62,3 +65,9 @@ class Scene:
         upper += rightward * (self._values[next_col:].take(at) - upper)
         lower += rightward * (self._values[next_row + next_col :].take(at) - lower)
         return np.asarray(upper + downward * (lower - upper))
+
+    def _pixel(self, from_middle: Array, pixels: int) -> Array:
+        """Return the fractional pixel at this share of the extent from the middle."""
+        if self._tiled:
+            from_middle = np.abs(from_middle - 0.5 - 2 * np.floor(from_middle / 2 - 0.25) - 1) - 0.5
+        return np.asarray((from_middle * pixels + (pixels - 1) / 2).clip(0.0, pixels - 1.0))

@@ -30,6 +30,7 @@ class Simulator:
     def __init__(self, simulation: Simulation, data_dir: Path) -> None:
         self.controls = Controls(data_dir)
         self._memory = self.controls.memory
+        self.is_new = not self._memory.time_s  # and so its prisms stand at their zero
         self._given, self._revision = simulation, -1
         self._held_in_front: Cover | None = None
         self._view: View | None = None
@@ -40,7 +41,9 @@ class Simulator:
         self.shafts = Shafts(self._memory)
         steps_per_deg = simulation.steps_per_deg
         fitted = {22: float(simulation.home_switches), 100: steps_per_deg, 101: steps_per_deg}
-        settings = REFERENCE_SETTINGS | fitted | simulation.grbl_settings
+        # `Controls.change` passes through JSON, whose keys are text.
+        changed = {int(number): value for number, value in simulation.grbl_settings.items()}
+        settings = REFERENCE_SETTINGS | fitted | changed
         self.controller = Controller(settings, self.shafts, steps_per_deg, self._finds_switches)
         self.serial_line = SerialLine(self.controller, self.clock, self.controls, self.simulation)
         self.serial_url = url_for(self.serial_line)

@@ -22,7 +22,7 @@ class View:
         self.simulation, self.panel = simulation, panel_for(extent_deg)
         given = simulation.scene
         cube = built_in_scene(extent_deg, simulation.scene_seed) if given is None else load_scene(given)
-        self.scene = Scene(cube, extent_deg)
+        self.scene = Scene(cube, extent_deg, tiled=given is None)
         self._sky = Sky(simulation.seed)
         self._shade_colour = shade_colour(self.scene.wavelengths_nm).astype(np.float32)
         self._last_steps, self._last_seen = b"", np.zeros(0)

@@ -30,14 +30,10 @@ def _band(centre_nm: float, below_nm: float, above_nm: float) -> Array:
 
 def _leaf_spectrum(chlorophyll: float, stress: float, brown: float = 0.0, infrared: float = 0.5) -> Array:
     """Return a Kubelka-Munk layer of pigments. `chlorophyll` is 1 in a healthy leaf; `stress` lowers PRI."""
-    green = (
-        9 * _band(435, 70, 40)
-        + 6.5 * _band(676, 19, 14.5)
-        + 2.3 * _band(635, 62, 42)
-        + 0.06 * _band(700, 60, 28)
-    )
-    yellow = 4.5 * _band(475, 70, 23) + 0.45 * stress * _band(528, 11, 11)
-    tannin = 3.5 * np.exp((400 - CROP_WAVELENGTHS_NM) / 135)
+    green = 24 * _band(435, 70, 42) + 20 * _band(676, 19, 13) + 8.5 * _band(635, 62, 38)
+    green += 0.25 * _band(700, 60, 26)
+    yellow = 12 * _band(475, 70, 22) + 1.1 * stress * _band(528, 11, 11)
+    tannin = 6 * np.exp((400 - CROP_WAVELENGTHS_NM) / 135)
     water = 0.055 * _band(975, 24, 40) * (1 - min(brown, 1))
     scattered = infrared - 0.025
     absorption = (
@@ -48,10 +44,10 @@ def _leaf_spectrum(chlorophyll: float, stress: float, brown: float = 0.0, infrar
 
 def _ground_and_disease() -> list[Array]:
     rise = (CROP_WAVELENGTHS_NM - 400) / 600
-    soil = 0.06 + 0.17 * rise + 0.09 * expit((CROP_WAVELENGTHS_NM - 565) / 32) - 0.015 * _band(900, 70, 70)
+    soil = 0.05 + 0.17 * rise + 0.05 * expit((CROP_WAVELENGTHS_NM - 565) / 32) - 0.015 * _band(900, 70, 70)
     damp = 0.55 * soil * (1 - 0.08 * _band(975, 24, 40))
-    necrosis, chlorosis = _leaf_spectrum(0.02, 1, 2.2, 0.4), _leaf_spectrum(0.09, 1.5, 0.1, 0.47)
-    return [soil, damp, necrosis, chlorosis, _leaf_spectrum(0.3, 0.3, 0, 0.55)]
+    necrosis, chlorosis = _leaf_spectrum(0.02, 1, 2.2, 0.4), _leaf_spectrum(0.07, 1, 0.1, 0.47)
+    return [soil, damp, necrosis, chlorosis, _leaf_spectrum(0.33, 0.3, 0, 0.55)]
 
 
 class _Canopy:
@@ -98,7 +94,7 @@ def _plant(
     canopy: _Canopy, spectra: list[Array], centre: complex, radius: float, rng: np.random.Generator
 ) -> None:
     """Grow a rosette from its old outer leaves to its young pale ones."""
-    vigour, stress, heading = rng.uniform(0.5, 1.25), rng.uniform(0, 1), rng.uniform(0, 2 * np.pi)
+    vigour, stress, heading = rng.uniform(0.55, 1.4), rng.uniform(0, 1), rng.uniform(0, 2 * np.pi)
     for youth in np.linspace(0, 1, 11):
         heading += 2.4 + rng.normal(0, 0.12)  # the golden angle
         length = radius * (1 - 0.5 * youth**2) * rng.uniform(0.9, 1.1)
@@ -129,11 +125,12 @@ def crop_scene(rows: int, cols: int, seed: int = 0) -> CropScene:
     """Return rosettes of varied health on soil, with their shadows and leaf spots, over 400-1000 nm."""
     rng = np.random.default_rng([seed, rows, cols])
     canopy, spectra = _Canopy(rows, cols, rng), _ground_and_disease()
-    spacing = max(0.42 * np.sqrt(rows * cols), 0.1 * max(rows, cols), 6)
+    spacing = max(min(0.42 * np.sqrt(rows * cols), 36), 0.1 * max(rows, cols), 18)
     plant_rows, plant_cols = max(round(rows / spacing), 1), max(round(cols / spacing), 1)
+    radius = 0.62 * np.sqrt(rows / plant_rows * cols / plant_cols)
     for row, col in rng.permutation(list(np.ndindex(plant_rows, plant_cols))):
         centre = complex((col + 0.35 + 0.3 * (row % 2)) * cols / plant_cols, (row + 0.5) * rows / plant_rows)
-        _plant(canopy, spectra, centre + complex(*rng.normal(0, 0.06 * spacing, 2)), 0.58 * spacing, rng)
+        _plant(canopy, spectra, centre + complex(*rng.normal(0, 0.06 * spacing, 2)), radius, rng)
 
     on_leaf = canopy.material >= _FIRST_LEAF
     down, across = np.indices(on_leaf.shape) // _FINE

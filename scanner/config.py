@@ -1,14 +1,17 @@
 """The rig's description, read from a TOML file. The defaults are those of the reference rig."""
 
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, ValidationError, ValidationInfo
+from pydantic import AfterValidator, Field, PositiveFloat, ValidationError, ValidationInfo
 
 from hscube.errors import InputError
 from hscube.text import read_text
 from scanner.request import Strict, explain
+
+MAX_CHARACTERS, MAX_LINE_CHARACTERS = 100_000, 400
 
 
 def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
@@ -21,6 +24,12 @@ def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
     return path
 
 
+def _increasing(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] >= pair[1]:
+        raise ValueError("the lower end must come first")
+    return pair
+
+
 File = Annotated[Path, AfterValidator(_beside_the_config)]
 
 
@@ -28,7 +37,7 @@ class Pointing(Strict):
     """The Risley pair as mounted. `hsscan calibrate` measures these."""
 
     calibrated: bool = False
-    wedge_deg: float = Field(10.0, ge=0.5, le=20)
+    wedge_deg: float = Field(default=10.0, ge=0.5, le=20)
     zero_deg: tuple[float, float] = (0.0, 0.0)  # each prism's true angle when its motor reads 0
     mirrored: bool = False  # both prisms turn the other way: true angle = zero - motor angle
     frame_latency_ms: float = 0.0  # how much earlier a frame was exposed than the host's clocks say
@@ -38,17 +47,17 @@ class Panel(Strict):
     """The white panel: a level rectangle in the field of view."""
 
     centre_deg: tuple[float, float] | None = None  # (u right, v up); searched for when not given
-    size_deg: tuple[float, float] | None = None  # width, height
+    size_deg: tuple[PositiveFloat, PositiveFloat] | None = None  # width, height
     calibration_file: File | None = None
 
 
 class Light(Strict):
-    max_white_age_s: float = Field(900.0, gt=0)  # a stored white older than this is stale
-    white_every_s: float | None = Field(None, ge=10)  # the idle daemon's schedule for stored whites
+    max_white_age_s: float = Field(default=900.0, gt=0)  # a stored white older than this is stale
+    white_every_s: float | None = Field(default=None, ge=10)  # the idle daemon's schedule for stored whites
 
 
 class Processing(Strict):
-    range_nm: tuple[float, float] = (400.0, 1000.0)
+    range_nm: Annotated[tuple[float, float], AfterValidator(_increasing)] = (400.0, 1000.0)
     register_bands: bool = True
     method: str = "default"
     weights: File | None = None
@@ -56,8 +65,8 @@ class Processing(Strict):
 
 class Motors(Strict):
     port: str = "/dev/ttyUSB0"
-    baud_rate: int = Field(115_200, gt=0)
-    steps_per_deg: float = Field(40.0, gt=0)  # a controller that is set otherwise is refused
+    baud_rate: int = Field(default=115_200, gt=0)
+    steps_per_deg: float = Field(default=40.0, gt=0)  # a controller that is set otherwise is refused
     reversed: tuple[bool, bool] = (False, False)  # a motor whose prism turns against the other's
     home_switches: bool = True  # without them, `hsscan jog` sets the zero by hand
     driver: File | None = None  # a Python file whose class `Motors` replaces the Grbl driver
@@ -71,20 +80,20 @@ class Spectrometer(Strict):
 class Camera(Strict):
     """The optional RGB review camera, which looks through the same prisms."""
 
-    index: int | None = Field(None, ge=0)  # OpenCV's number for it
-    field_deg: float = Field(12.0, gt=0, lt=120)  # from its left edge to its right
+    index: int | None = Field(default=None, ge=0)  # OpenCV's number for it
+    field_deg: float = Field(default=12.0, gt=0, lt=120)  # from its left edge to its right
 
 
 class Service(Strict):
     """The daemon. Any address but loopback needs a token."""
 
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65_535)
+    port: int = Field(default=8000, ge=0, le=65_535)
     token: str | None = None
-    max_queue: int = Field(100, ge=1, le=10_000)
-    keep_free_mb: int = Field(200, ge=0)  # of the disk, beside what the queued scans will need
-    watchdog_s: float = Field(10.0, ge=1)  # a device process silent for longer is started anew
-    connect_s: float = Field(120.0, ge=1)  # the same, while it connects and homes
+    max_queue: int = Field(default=100, ge=1, le=10_000)
+    keep_free_mb: int = Field(default=200, ge=0)  # of the disk, beside what the queued scans will need
+    watchdog_s: float = Field(default=10.0, ge=1)  # a device process silent for longer is started anew
+    connect_s: float = Field(default=120.0, ge=1)  # the same, while it connects and homes
 
 
 class Config(Strict):
@@ -100,17 +109,35 @@ class Config(Strict):
 
 def load_config(path: Path) -> Config:
     """Read a config file. Paths in it are relative to its own folder."""
+    text = read_text(path)
+    if len(text) > MAX_CHARACTERS or any(len(line) > MAX_LINE_CHARACTERS for line in text.split("\n")):
+        raise InputError(
+            f"{path} is too long: a config has up to {MAX_CHARACTERS:,} characters, "
+            f"{MAX_LINE_CHARACTERS} in a line."
+        )
     try:
-        table = tomllib.loads(read_text(path))
-        return Config.model_validate(table, context={"folder": path.absolute().parent})
+        return Config.model_validate(tomllib.loads(text), context={"folder": path.absolute().parent})
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Write numbers with a decimal point, and text and paths "
             "in 'single quotes'."
         ) from error
     except RecursionError as error:
-        raise InputError(
-            f"{path} nests lists or tables deeply, and no setting has more than one level."
-        ) from error
+        raise InputError(f"{path} nests lists deeply, and no setting has more than one level.") from error
     except ValidationError as error:
-        raise InputError(f"{path}: {explain(error)}.") from error
+        raise InputError(f"{path}: {_unknown_name(error) or explain(error)}.") from error
+
+
+def _unknown_name(error: ValidationError) -> str:
+    """Name the first unknown setting and the one that was probably meant."""
+    unknown = [
+        ".".join(map(str, fault["loc"])) for fault in error.errors() if fault["type"] == "extra_forbidden"
+    ]
+    if not unknown:
+        return ""
+    sections = Config().model_dump()
+    known = [*sections, *(f"{section}.{name}" for section, names in sections.items() for name in names)]
+    typed = unknown[0].lower()
+    misplaced = [name for name in known if name.endswith("." + typed.rpartition(".")[2])]
+    meant = misplaced or get_close_matches(typed, known, n=1)
+    return f"there is no setting {unknown[0]}" + (f"; the nearest is {' or '.join(meant)}" if meant else "")

@@ -15,13 +15,13 @@ Program = Iterator[float]  # `inf` waits for the next byte or segment
 
 BYTE_S = 10 / 115_200
 RECEIVE_BYTES, LINE_CHARACTERS = 128, 79
-SWITCH_WIDTH_DEG = 5.0
+SWITCH_WIDTH_DEG, _SWITCH_HYSTERESIS_DEG = 5.0, 0.2
 BANNER = "Grbl 1.1h ['$' for help]"
 _HELP = "[HLP:$$ $# $G $I $N $x=val $Nx=line $J=line $SLP $C $X $H ~ ! ? ctrl-x]"
 
 # The processor's time, fitted to recordings of the real firmware.
 _LINE_S, _CHARACTER_S, _PLAN_S, _REPLAN_S = 0.08e-3, 0.028e-3, 0.40e-3, 0.035e-3
-_SEGMENT_S, _REPORT_S, _STEP_INTERRUPT_S, _WAKE_S = 0.45e-3, 1.0e-3, 29e-6, 1.2e-3
+_SEGMENT_S, _REPORT_S, _STEP_INTERRUPT_S, _WAKE_S = 0.45e-3, 1.0e-3, 30.7e-6, 0.5e-3
 _ALARM_PAUSE_S = 0.5
 
 _PIECES = re.compile(rb"[?!~\x18\x80-\xff]|[^?!~\x18\x80-\xff\r\n]*[\r\n]|[^?!~\x18\x80-\xff\r\n]+")
@@ -182,7 +182,7 @@ class Controller:
 
     def _start(self) -> Program:
         if self.motion.blocks and not self.motion.moving:
-            yield self._work(_WAKE_S)
+            yield self._work(_WAKE_S + _SEGMENT_S / 2 * self.motion.prepare())
             self.motion.start(self._now_s)
 
     def _execute(self, line: str) -> Program:
@@ -253,7 +253,7 @@ class Controller:
         self.settings[number] = value
 
     def _home(self) -> Program:
-        """Seek each switch, pull off, find it again slowly and pull off. A switch begins at each whole turn."""
+        """Seek each switch, which begins at a whole turn; pull off; find it again slowly; pull off."""
         settings = self.settings
         if not settings[22]:
             raise Refused(5)
@@ -268,7 +268,8 @@ class Controller:
             yield from self._fail_homing(9)
         yield from self._creep(seeks_deg, seek_speed)
         yield from self._creep([-pull_off_deg] * 2, seek_speed)
-        if min(past_deg := self._past_switches_deg()) < SWITCH_WIDTH_DEG:
+        past_deg = self._past_switches_deg()
+        if not all(SWITCH_WIDTH_DEG <= past <= 360 - _SWITCH_HYSTERESIS_DEG for past in past_deg):
             yield from self._fail_homing(8)
         yield from self._creep([360 - past for past in past_deg], slow_speed)
         yield from self._creep([-pull_off_deg] * 2, seek_speed)

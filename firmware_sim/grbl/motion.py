@@ -1,4 +1,4 @@
-"""Grbl's planner and stepper: blocks are cut into 10 ms segments of even speed, some way ahead of the motors."""
+"""Grbl's planner and stepper: blocks are cut into 10 ms segments of even speed, ahead of the motors."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -89,7 +89,7 @@ class Motion:
             block.entry_squared = exit_squared = entry_squared
             replanned += 1
         if self.moving:
-            self._prepare()
+            self.prepare()
         return replanned
 
     def _limit(self, setting: int, heading: Pair) -> float:
@@ -107,7 +107,7 @@ class Motion:
         return acceleration * self._settings[11] * half_turn_cosine / (1 - half_turn_cosine)
 
     def start(self, now_s: float) -> None:
-        if self.blocks and not self.moving:
+        if not self.moving:
             self._run_segment(now_s)
 
     def finish_segment(self) -> None:
@@ -115,7 +115,7 @@ class Motion:
         self._run_segment(self.segment_end_s)
 
     def _run_segment(self, now_s: float) -> None:
-        self._prepare()
+        self.prepare()
         if not self._segments:
             self.segment_end_s, self.step_rate_hz, self.speed = inf, 0.0, 0.0
             return
@@ -125,7 +125,8 @@ class Motion:
         self.step_rate_hz = max(abs(x - from_x), abs(y - from_y)) / seconds
         self._shafts.turn(now_s, self.segment_end_s, (x, y))
 
-    def _prepare(self) -> None:
+    def prepare(self) -> int:
+        """Fill the queue of segments, and return its length."""
         while self.blocks and len(self._segments) < _SEGMENTS and (self.speed or not self.holding):
             block = self.blocks[0]
             seconds = self._brake(block) if self.holding else self._cut(block)
@@ -134,6 +135,7 @@ class Motion:
                 self.blocks.popleft()
             (x, y), (per_x, per_y) = block.end_steps, block.steps_per_deg
             self._segments.append((seconds, (x - per_x * block.left_deg, y - per_y * block.left_deg)))
+        return len(self._segments)
 
     def _cut(self, block: _Block) -> float:
         """Take a segment off the front of the block's trapezoid, and return its seconds."""

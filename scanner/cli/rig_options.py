@@ -80,8 +80,9 @@ def _chosen_rig(
     simulator_dir = data_dir / simulated.FOLDER_NAME
     was_simulated = simulator_dir.exists()
     if was_simulated != simulate and (was_simulated or References(data_dir).folder.exists()):
+        kind = "simulated" if was_simulated else "real"
         raise InputError(
-            f"{data_dir} holds the whites and calibration of a {'simulated' if was_simulated else 'real'} rig. "
+            f"{data_dir} belongs to a {kind} rig, whose whites and calibration are its own. "
             "Choose another --data-dir."
         )
     if not simulate:

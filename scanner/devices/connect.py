@@ -14,7 +14,7 @@ from scanner.devices.clock import SystemClock
 from scanner.devices.grbl import GrblMotors
 from scanner.devices.interfaces import Camera, Clock, Motors, Rig, Spectrometer
 from scanner.devices.opencv_camera import OpenCvCamera
-from scanner.devices.parking import away_from_zero
+from scanner.devices.parking import away_from_zero, set_parked
 from scanner.devices.simulated import SimulatedRig, Simulation
 
 
@@ -43,6 +43,8 @@ class Wires:
         self.simulator = simulated.start(options.simulation, options.data_dir) if options.simulation else None
         self.clock: Clock = self.simulator.clock if self.simulator else SystemClock()
         self.port = self.simulator.serial_url if self.simulator else options.config.motors.port
+        if self.simulator and self.simulator.is_new and not options.config.motors.home_switches:
+            set_parked(options.data_dir, True)
 
     def motors(self) -> Motors:
         """Connect to the motors, without homing them."""
@@ -99,7 +101,7 @@ def with_panel(rig: Rig, config: Config) -> Config:
 
 @contextmanager
 def staged(rig: Rig, kind: str) -> Iterator[None]:
-    """Do for a simulated reference of this kind what the user does for a real one: hold a white, or cap the lens."""
+    """Do for a simulated reference what the user does for a real one: hold a white, or cap the lens."""
     if not isinstance(rig, SimulatedRig) or kind not in simulated.COVERS:
         yield
         return

@@ -53,7 +53,7 @@ class GrblMotors:
             self._link.command("$X")
         self._link.command(_MODES)
         self._target = x, y = self._link.status().position
-        first, second = (-pull_off_deg if int(settings[23]) >> axis & 1 else pull_off_deg for axis in (0, 1))
+        first, second = (pull_off_deg * each for each in self._toward_switches)
         self._zero = self._in_steps(x + first, y + second)
 
     def position(self) -> Angles:
@@ -86,6 +86,7 @@ class GrblMotors:
 
     def stream(self, segments: Sequence[tuple[float, float, float]]) -> None:
         self.confirm()
+        self._link.statuses.clear()
         lines, longest_s = ["G1F1"], 0.0
         for first, second, speed in segments:
             start, self._target = self._target, self._coordinates((first, second))
@@ -97,6 +98,7 @@ class GrblMotors:
         self._link.send([*lines, _AWAIT_STOP])
 
     def pump(self, ask_position: bool) -> list[PositionReport]:
+        self.confirm()
         link, now_s, was_streaming = self._link, self._clock.now(), self.streaming()
         link.listen(wait=False)
         if link.asked_s is not None and now_s - link.asked_s > ANSWER_S:
@@ -139,12 +141,24 @@ class GrblMotors:
         self._check_at_target(self._link.status())
 
     def close(self) -> None:
-        try:
-            if self.streaming():
-                with suppress(DeviceError):
-                    self._link.write(b"!")
-        finally:
-            self._link.close()
+        if self.streaming():
+            with suppress(DeviceError):
+                self._link.write(b"!")
+        self._link.close()
+
+    def switches_return(self) -> bool:
+        """Return whether both switches close one turn after homing, as they do if the gearing is right."""
+        pressed = []
+        for travel_deg in (360 - self._link.settings[27] / 2, 360.5):
+            first, second = (travel_deg * each for each in self._toward_switches)
+            self.move_to((self._senses[0] * first, self._senses[1] * second))
+            self.confirm()
+            pressed.append({"X", "Y"}.intersection(self._link.status().switches))
+        return pressed == [set(), {"X", "Y"}]
+
+    @property
+    def _toward_switches(self) -> list[int]:
+        return [-1 if int(self._link.settings[23]) >> axis & 1 else 1 for axis in (0, 1)]
 
     def _longest_s(self, length_deg: float, speed: float) -> float:
         speed = min(speed, self._limits.speed_deg_s)
@@ -183,7 +197,7 @@ class GrblMotors:
         tolerance_deg = 0.002 + 2e-7 * math.hypot(*self._target)
         if status.state != "Idle" or math.dist(status.position, self._target) > tolerance_deg:
             raise DeviceError(
-                f"The prisms were sent to {_words(self._target)}, but the controller reports {status.state} at "
+                f"The prisms were sent to {_words(self._target)}, but Grbl reports {status.state} at "
                 f"{_words(status.position)}. Check its cable for noise."
             )
 

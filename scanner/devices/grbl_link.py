@@ -17,15 +17,16 @@ _NUMBER = r"-?\d+\.\d+"
 _STATUS = re.compile(rf"<([A-Za-z]+(?::\d)?)\|([MW])Pos:({_NUMBER}),({_NUMBER})(?:,{_NUMBER})*(\|[ -~]*)?>")
 _OFFSET = re.compile(rf"\|WCO:({_NUMBER}),({_NUMBER})")
 _FREE_BLOCKS = re.compile(r"\|Bf:(\d+),")
+_SWITCHES = re.compile(r"\|Pn:([A-Z]+)")
 _SETTING = re.compile(r"\$(\d+)=(-?\d+\.?\d*)")
 _ERRORS = {
     "error:5": "Homing is off: set $22=1, or motors.home_switches = false in the config.",
     "error:9": "It is locked by an alarm.",
     "ALARM:1": "A limit switch tripped: set $21=0, and check the switches' wiring.",
     "ALARM:2": "A soft limit was reached: set $20=0.",
-    "ALARM:8": "Homing failed, as a switch stayed closed: make the pull-off $27 longer, and check the switches.",
-    "ALARM:9": "Homing failed, as no switch was found: check the motors' power and the switches, and that the "
-    "firmware homes only X and Y.",
+    "ALARM:8": "Homing failed, as a switch stayed closed: lengthen the pull-off $27, and check the switches.",
+    "ALARM:9": "Homing failed, as no switch was found: check the motors' power and the switches, and that "
+    "the firmware homes only X and Y.",
 }
 _CHECK_THE_CABLE = "Check its cable, and keep that away from the motors' wires."
 
@@ -35,6 +36,7 @@ class Status(NamedTuple):
     state: str
     position: Angles  # in the coordinates that G-code uses
     free_blocks: int | None
+    switches: str  # the axes whose switches are closed
 
 
 class GrblLink:
@@ -46,8 +48,8 @@ class GrblLink:
             )
         except (OSError, ValueError) as error:
             raise DeviceError(
-                f"Cannot open the motor controller on {url} ({error}). Check its cable and motors.port in the "
-                "config; `hsscan doctor` lists the ports."
+                f"Cannot open the motor controller on {url} ({error}). Check its cable and motors.port in "
+                "the config; `hsscan doctor` lists the ports."
             ) from error
         self.banner = ""
         self.settings: dict[int, float] = {}
@@ -73,8 +75,8 @@ class GrblLink:
         self.write(b"\x18")
         if not self._await_banner():
             raise DeviceError(
-                f"No Grbl answers on {self._url}. Check motors.port and motors.baud_rate in the config, and the "
-                "controller's power."
+                f"No Grbl answers on {self._url}. Check motors.port and motors.baud_rate in the config, "
+                "and the controller's power."
             )
 
     def _await_banner(self) -> bool:
@@ -156,7 +158,7 @@ class GrblLink:
         )
 
     def listen(self, wait: bool) -> bool:
-        """Take in what Grbl has said, waiting a few milliseconds if asked to. Return whether it said anything."""
+        """Take in what Grbl has said, waiting a few milliseconds if asked to. Return False for silence."""
         before = self._partial
         for line in (lines := self._lines(wait)):
             self._understand(line)
@@ -200,5 +202,8 @@ class GrblLink:
             offset_x, offset_y = self.offset if system == "M" else (0.0, 0.0)
             free = _FREE_BLOCKS.search(rest)
             position = float(x) - offset_x, float(y) - offset_y
-            self.statuses.append(Status(self.asked_s, state, position, int(free[1]) if free else None))
+            switches = "".join(_SWITCHES.findall(rest))
+            self.statuses.append(
+                Status(self.asked_s, state, position, int(free[1]) if free else None, switches)
+            )
             self.asked_s = None

@@ -1,0 +1,42 @@
+"""What the computer adds to a scan in real time, and what the fast clock costs it.
+
+    python -m benchmarks.host_overhead
+
+The fast clock counts only motors, wires and exposures, so the same scan in real time is longer by the
+computer's share: drivers, storage and the simulator itself. A free-running spectrometer hides most of that
+while it exposes; an on-demand one hides none.
+"""
+
+import time
+
+import h5py
+
+from benchmarks.bench_rig import temporary_rig
+
+LIMIT_MS = 1.5
+
+
+def timed_scan(request: dict, **simulation) -> tuple[float, float]:
+    """Return a scan's `duration_s`, and the processor's seconds with connecting and homing."""
+    with temporary_rig(**simulation) as rig:
+        start_s = time.process_time()
+        folder = rig.scan(**request)
+        processor_s = time.process_time() - start_s
+        with h5py.File(folder / "raw.h5") as raw:
+            return float(raw.attrs["duration_s"]), processor_s
+
+
+def main() -> None:
+    step = {"rows": 15, "cols": 30, "exposures_ms": [10], "mode": "step"}
+    for model in ("free-running", "on-demand"):
+        fast_s, real_s = (timed_scan(step, frame_model=model, realtime=each)[0] for each in (False, True))
+        added_ms = 1000 * (real_s - fast_s) / (step["rows"] * step["cols"])
+        print(
+            f"{model}: {fast_s:.2f} s, and {real_s:.2f} s in real time: {added_ms:.2f} ms a pixel (limit {LIMIT_MS})"
+        )
+    duration_s, processor_s = timed_scan({"rows": 45, "cols": 90, "exposures_ms": [10], "mode": "sweep"})
+    print(f"fast clock: a 45 x 90 sweep of {duration_s:.1f} s takes {processor_s:.2f} s of the processor")
+
+
+if __name__ == "__main__":
+    main()
