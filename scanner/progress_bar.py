@@ -1,5 +1,6 @@
 """The progress bar of the command line and the Python client."""
 
+import sys
 from typing import Self
 
 from tqdm import tqdm
@@ -8,10 +9,16 @@ from tqdm import tqdm
 class ProgressBar:
     """Shows the rig's own estimate of the time left, which knows of whites and retakes."""
 
-    def __init__(self, pixels_total: int, shown: bool = True) -> None:
-        layout = "{percentage:3.0f}%|{bar}| {n}/{total} pixels {desc}"
+    def __init__(self, pixels_total: int, shown: bool = True, unit: str = "pixels") -> None:
+        layout = "{percentage:3.0f}%|{bar}| {n}/{total} {unit} {desc}"
+        every_s = 0.2 if sys.stderr.isatty() else 5.0  # a log file keeps every redrawing
         self._bar = tqdm(
-            total=pixels_total, bar_format=layout, disable=not shown, miniters=0, mininterval=0.2
+            total=pixels_total,
+            unit=unit,
+            bar_format=layout,
+            disable=not shown,
+            miniters=0,
+            mininterval=every_s,
         )
 
     def __enter__(self) -> Self:
@@ -27,4 +34,4 @@ class ProgressBar:
 
     def tell(self, line: str) -> None:
         """Print a line above the bar."""
-        self._bar.write(line, file=self._bar.fp)
+        self._bar.write(line, file=sys.stderr)

@@ -1,10 +1,12 @@
 """Every refusal and failure as a status and one plain line."""
 
 from functools import partial
+from typing import cast
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic import ValidationError
 
 from hscube.errors import HsscanError, InputError
 from scanner.request import explain
@@ -35,4 +37,4 @@ async def _disk_fault(request: Request, error: OSError) -> JSONResponse:
 async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:
     if isinstance(error.body, bytes):  # what `curl -d` sends unless it is told the type
         return refusal(422, "Send the body as JSON, with the header 'Content-Type: application/json'.")
-    return refusal(422, explain(error).replace("body.", "").replace("body: ", ""))
+    return refusal(422, explain(cast(ValidationError, error)).replace("body.", "").replace("body: ", ""))

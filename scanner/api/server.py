@@ -75,7 +75,7 @@ def _listen(settings: Service) -> socket.socket:
     try:
         listener = socket.create_server((settings.host, settings.port), family=family)
     except OSError as error:
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "No such host"
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such host"
         raise InputError(
             f"Cannot listen on {settings.host}, port {settings.port}: {reason}. "
             "Is a daemon running already? --host and --port choose another address."

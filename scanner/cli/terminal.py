@@ -15,9 +15,9 @@ from scanner.progress_bar import ProgressBar
 class Terminal(logging.Handler):
     """The bar appears with the first progress, so that a refusal is its own line and nothing else."""
 
-    def __init__(self, pixels_total: int) -> None:
+    def __init__(self, pixels_total: int, unit: str = "pixels") -> None:
         super().__init__(logging.WARNING)
-        self._pixels_total, self._pixels_done = pixels_total, 0
+        self._pixels_total, self._pixels_done, self._unit = pixels_total, 0, unit
         self._bar: ProgressBar | None = None
         self._interrupted = False
         self._stack = ExitStack()
@@ -39,7 +39,7 @@ class Terminal(logging.Handler):
         return self._bar is not None
 
     def report(self, progress: Progress) -> None:
-        self._bar = self._bar or self._stack.enter_context(ProgressBar(self._pixels_total))
+        self._bar = self._bar or self._stack.enter_context(ProgressBar(self._pixels_total, unit=self._unit))
         self._pixels_done = progress.pixels_done
         self._bar.show(progress.phase, progress.pixels_done, progress.seconds_left)
 
@@ -52,7 +52,9 @@ class Terminal(logging.Handler):
             return False
         signal.signal(signal.SIGINT, signal.default_int_handler)  # or Ctrl-C could not end the prompt
         try:
-            return click.confirm(f"\n{question}\nGo on? No keeps what was measured, and frees the rig.", err=True)
+            return click.confirm(
+                f"\n{question}\nGo on? No keeps what was measured, and frees the rig.", err=True
+            )
         except click.Abort:
             return False
         finally:

@@ -11,10 +11,10 @@ from scanner.request import explain
 from scanner.service.errors import NotFound
 from scanner.service.logs import SCAN_LOG
 from scanner.service.records import Scan, State
-from scanner.store.folder import LABELS, RAW, REFLECTANCE, RESTORED
+from scanner.store.folder import COMPARISON, LABELS, RAW, REFLECTANCE, RESTORED
 
 RECORD = "scan.json"
-FILES = (RAW, REFLECTANCE, RESTORED, LABELS, SCAN_LOG)
+FILES = (RAW, REFLECTANCE, RESTORED, COMPARISON, LABELS, SCAN_LOG)
 
 log = logging.getLogger(__name__)
 

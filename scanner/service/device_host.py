@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from scanner.acquire.calibration.records import Knowledge, PointingCheck
 from scanner.devices.connect import RigOptions, open_rig
 from scanner.devices.interfaces import DeviceError, StreamingMotors
 from scanner.request import ScanRequest
@@ -22,6 +23,7 @@ class DeviceHost:
         self._options, self._parent = options, parent
         self._references = References(options.data_dir)
         self._open = ExitStack()
+        self._pointing_check: PointingCheck | None = None
 
     def connect(self) -> DeviceStatus:
         import scanner.acquire.references  # loaded now, while the watchdog is patient
@@ -29,6 +31,10 @@ class DeviceHost:
 
         self.disconnect()
         self._rig = self._open.enter_context(open_rig(self._options))
+        if self._options.config.camera.index is not None:
+            from scanner.acquire.calibration.check import check_pointing
+
+            self._pointing_check = check_pointing(self._rig, self._options)
         return self.status()
 
     def disconnect(self) -> None:
@@ -44,6 +50,7 @@ class DeviceHost:
             spectrometer=f"{info.model} {info.serial_number}",
             can_stream=isinstance(self._rig.motors, StreamingMotors),
             clock_ahead_s=round(self._rig.clock.utc() - time.time()),
+            pointing_check=self._pointing_check,
         )
 
     def probe(self) -> DeviceStatus:
@@ -66,4 +73,10 @@ class DeviceHost:
 
         config = self._references.apply(self._options.config)
         capture_reference(self._rig, config, kind, request, self._references, self._parent)
+        return self.status()
+
+    def calibrate(self, knowledge: Knowledge) -> DeviceStatus:
+        from scanner.acquire.calibration.procedure import calibrate
+
+        calibrate(self._rig, self._options, self._parent, knowledge)
         return self.status()

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from scanner.acquire.calibration.records import PointingCheck
 from scanner.request import MAX_SIDE, Mode, ScanRequest, Strict
 
 State = Literal["queued", "running", "paused", "restoring", "done", "failed", "cancelled"]
@@ -94,6 +95,7 @@ class DeviceStatus(Strict):
     spectrometer: str | None = None
     can_stream: bool = True
     clock_ahead_s: int = Field(0, description="Of the computer's clock; only a simulated rig's differs.")
+    pointing_check: PointingCheck | None = Field(None, description="By the review camera, on connecting.")
 
 
 class WhiteOrder(Strict):

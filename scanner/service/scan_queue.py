@@ -168,7 +168,7 @@ class ScanQueue:
     def next_to_process(self) -> tuple[Scan, str | None] | None:
         """Return the oldest scan that waits for the worker, and the method that was asked for."""
         scan = next((scan for scan in self._scans.all() if scan.processing), None)
-        return scan and (scan, self._methods.get(scan.id, scan.method))
+        return (scan, self._methods.get(scan.id, scan.method)) if scan else None
 
     def processed(self, scan_id: str, summary: Summary) -> None:
         with self.changed:

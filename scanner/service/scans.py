@@ -128,7 +128,7 @@ class ScanService:
         running = next((scan for scan in scans if scan.state == "running"), None)
         devices, worker = self._devices.status, self._worker.state
         # A white from the future means that the clock was set, so its age is not small either.
-        age_s = white and abs(time.time() + devices.clock_ahead_s - white.taken_at.timestamp())
+        age_s = abs(time.time() + devices.clock_ahead_s - white.taken_at.timestamp()) if white else None
         return Health(
             status="degraded" if devices.state == "missing" or worker == "down" else "ok",
             version=VERSION,
@@ -179,6 +179,7 @@ class ScanService:
             try:
                 with scan_log(self.folder(scan.id)):
                     summary = self._worker.process(self.folder(scan.id), method, self.closing.is_set)
+                    log.info("Scan %s has its verdict: %s", scan.id, summary.verdict)
                 self.queue.processed(scan.id, summary)
             except (HsscanError, OSError) as error:
                 if not self.closing.is_set():  # the next start does it again

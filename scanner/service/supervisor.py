@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from hscube.errors import HsscanError
+from scanner.acquire.calibration.records import Knowledge
 from scanner.acquire.control import Progress, Stopped
 from scanner.devices.connect import RigOptions
 from scanner.devices.interfaces import DeviceError
@@ -90,6 +91,10 @@ class DeviceSupervisor:
         job = partial(DeviceHost.capture, kind=kind, request=request)
         self._run(job, job, on_progress, should_stop)
 
+    def calibrate(self, knowledge: Knowledge, on_progress: OnProgress, should_stop: ShouldStop) -> None:
+        job = partial(DeviceHost.calibrate, knowledge=knowledge)
+        self._run(job, job, on_progress, should_stop)
+
     def close(self) -> None:
         if self.connected:
             with suppress(HsscanError, OSError):
@@ -144,6 +149,8 @@ class DeviceSupervisor:
             self._child = self._start()
         self.status = self._child.call(DeviceHost.connect, Patience(self._limits.connect_s), should_stop)
         log.info("Connected to %s, and homed.", self.status.spectrometer)
+        if check := self.status.pointing_check:
+            log.log(logging.INFO if check.passed else logging.WARNING, "%s", check.message)
 
     def _insist_on_connection(self, should_stop: ShouldStop) -> None:
         for attempt in range(CONNECT_ATTEMPTS):

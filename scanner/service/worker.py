@@ -38,6 +38,8 @@ class _Host:
 class Worker:
     """Starts warming at once, and again if it dies. One thread uses it; any may read `state`."""
 
+    state: WorkerState
+
     def __init__(self) -> None:
         self._start()
 
@@ -73,7 +75,7 @@ class Worker:
 
     def _start(self) -> None:
         self._child = Child("The restoration worker", _Host)
-        self.state: WorkerState = "warming"
+        self.state = "warming"
 
     def _call(self, work: Callable[[_Host], Any], should_stop: Callable[[], bool]) -> Any:
         try:

@@ -1,0 +1,41 @@
+"""Starting a daemon loads torch, so the tests share two."""
+
+import pytest
+
+from tests.service.daemon import Daemon
+
+
+def _shared(tmp_path_factory, *arguments):
+    folder = tmp_path_factory.mktemp("daemon")
+    (folder / "rig.toml").write_text("[service]\nwatchdog_s = 4\nmax_queue = 5\n")
+    return Daemon(folder / "data", "--config", folder / "rig.toml", *arguments)
+
+
+def _left_idle(daemon):
+    yield daemon
+    for scan in daemon.http.get("/scans", params={"limit": 500}).json():
+        if scan["state"] in ("queued", "running", "paused"):
+            daemon.tell(scan["id"], "cancel")
+
+
+@pytest.fixture(scope="package")
+def fast_daemon(tmp_path_factory):
+    with _shared(tmp_path_factory) as daemon:
+        yield daemon
+
+
+@pytest.fixture(scope="package")
+def realtime_daemon(tmp_path_factory):
+    with _shared(tmp_path_factory, "--realtime") as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def daemon(fast_daemon):
+    yield from _left_idle(fast_daemon)
+
+
+@pytest.fixture
+def slow(realtime_daemon):
+    """A daemon whose scans last long enough to be interrupted."""
+    yield from _left_idle(realtime_daemon)

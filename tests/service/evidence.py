@@ -1,0 +1,53 @@
+"""What a scan's files hold, read with h5py alone, and how far that is from the built-in scene."""
+
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from hscube.crop import crop_scene
+
+BANDS_NM = np.arange(450, 851, 50)
+
+
+class Measured(NamedTuple):
+    done: np.ndarray
+    counts: np.ndarray  # of the pixels marked done
+
+    def lost_or_changed(self, folder):
+        """Return how many of these pixels the folder no longer holds as they were."""
+        if not self.done.any():
+            return 0
+        with h5py.File(folder / "raw.h5", locking=False) as file:
+            marked, counts = file["done"][()][self.done] == 1, file["counts"][()][:, self.done]
+        return int(np.sum(~marked | np.any(counts != self.counts, axis=(0, 2))))
+
+
+def measured(folder):
+    if not (folder / "raw.h5").exists():
+        return Measured(np.zeros(0, bool), np.zeros(0))
+    with h5py.File(folder / "raw.h5", locking=False) as file:
+        done = file["done"][()] == 1
+        return Measured(done, file["counts"][()][:, done])
+
+
+class Error(NamedTuple):
+    """In reflectance, over 50 nm bands from 450 to 850 nm. NaN if any pixel has no value."""
+
+    mean: float
+    worst: float
+    flagged_pixels: int
+
+
+def error_from_scene(folder):
+    with h5py.File(folder / "reflectance.h5") as file:
+        values, flags, bands_nm = file["reflectance"][()], file["flags"][()], file["wavelength"][()]
+    scene = crop_scene(*values.shape[:2]).cube
+    difference = values - make_interp_spline(scene.bands_nm, scene.values, k=1, axis=2)(
+        bands_nm.clip(400, 1000)
+    )
+    edges = np.searchsorted(bands_nm, BANDS_NM)
+    error = np.abs([band.mean(axis=2) for band in np.split(difference, edges, axis=2)[1:-1]])
+    flagged = flags[:, :, np.searchsorted(bands_nm, 550)] != 0
+    return Error(float(error.mean()), float(error.max()), int(flagged.sum()))
