@@ -1,9 +1,11 @@
-"""Check the pointing with the review camera, on whatever it sees: no panel is needed.
+"""Measure the pointing with the review camera, on whatever it sees: no panel is needed.
 
 With the prisms opposed, its picture is an undistorted map of the field. The middle of a picture taken at
 other angles is then found on that map, which shows where those angles look.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,16 +15,16 @@ from skimage.feature import match_template
 from skimage.transform import resize
 
 from hscube.cube import Array
+from hscube.errors import HsscanError
 from scanner.acquire.calibration.edges import BRANCHES
-from scanner.acquire.calibration.model import disagreement_deg, mounted
-from scanner.acquire.calibration.records import PointingCheck
+from scanner.acquire.calibration.model import mounted
 from scanner.acquire.probe import Probe
 from scanner.config import Pointing
+from scanner.devices.connect import RigOptions, open_camera
 from scanner.devices.interfaces import Camera
 from scanner.geometry.risley import Risley
 from scanner.store.references import CameraMount
 
-TOLERANCE_DEG = 0.1  # half the usual pixel
 _GREEN_NM = 540.0
 _MAP_COLS, _PATCH_RADIUS = 320, 24
 _AIMS = 5  # in each solution
@@ -30,6 +32,10 @@ _AIM_SHARE = 0.55  # of the way to the map's nearest border
 _LEAST_LIKENESS, _LEAST_CONTRAST = 0.8, 1.0  # a correlation; grey levels
 _FEWEST_FOUND = 3  # in each solution
 _WORST_SCATTER_DEG = 0.04
+
+
+class CameraCannotTell(HsscanError):
+    """The camera failed, or its pictures show too little."""
 
 
 @dataclass(frozen=True)
@@ -53,35 +59,47 @@ class Survey:
         gain = np.vdot(self.seen_deg, expected) / np.vdot(self.seen_deg, self.seen_deg)
         return CameraMount(roll_deg=np.angle(gain, deg=True), scale=abs(gain))
 
-    def pointing(self, believed: Pointing, mount: CameraMount) -> Pointing | None:
-        """Return the pointing that explains the pictures, if one does. Its mirror may be the other."""
+    def pointing(self, believed: Pointing, mount: CameraMount) -> Pointing:
+        """Return the pointing that explains the pictures. Its mirror may be the other."""
         seen_deg = self.seen_deg * mount.scale * np.exp(1j * np.radians(mount.roll_deg))
-        fits = []
-        for mirrored in (False, True):
-            start = believed.model_copy(update={"mirrored": mirrored})
-
-            def misses(mounting: Array, start: Pointing = start) -> Array:
-                return np.asarray((self.expected_deg(mounted(start, mounting)) - seen_deg).view(float))
-
-            zero_deg = np.array(believed.zero_deg) * (1 if mirrored == believed.mirrored else -1)
-            zero_deg -= np.angle(
-                np.vdot(seen_deg, misses(np.array([*zero_deg, believed.wedge_deg])).view(complex) + seen_deg),
-                deg=True,
-            )
-            found = least_squares(
-                misses, [*zero_deg, believed.wedge_deg], bounds=([-720, -720, 0.1], [720, 720, 22])
-            )
-            fits.append((np.sqrt(2 * np.mean(found.fun**2)), mounted(start, found.x)))
+        other = {"mirrored": not believed.mirrored, "zero_deg": tuple(np.negative(believed.zero_deg))}
+        fits = [self._fit(start, seen_deg) for start in (believed, believed.model_copy(update=other))]
         scatter_deg, pointing = min(fits, key=lambda fit: fit[0])
-        return pointing if scatter_deg < _WORST_SCATTER_DEG else None
+        if scatter_deg > _WORST_SCATTER_DEG:
+            raise CameraCannotTell("The camera's pictures disagree: the scene moves, or a prism slips.")
+        return pointing
+
+    def _fit(self, start: Pointing, seen_deg: Array) -> tuple[float, Pointing]:
+        def misses(mounting: Array) -> Array:
+            return np.asarray((self.expected_deg(mounted(start, mounting)) - seen_deg).view(float))
+
+        roll_deg = np.angle(np.vdot(self.expected_deg(start), seen_deg), deg=True)
+        guess = [*np.add(start.zero_deg, roll_deg), start.wedge_deg]
+        found = least_squares(misses, guess, bounds=([-np.inf, -np.inf, 0.1], [np.inf, np.inf, 21]))
+        return float(np.sqrt(2 * np.mean(found.fun**2))), mounted(start, found.x)
 
 
-def survey(probe: Probe, camera: Camera) -> Survey | None:
-    """Take eleven pictures. Return None if too few can be found on the map."""
+@contextmanager
+def _only_the_camera_at_fault() -> Iterator[None]:
+    try:
+        yield
+    except HsscanError as error:
+        raise CameraCannotTell(str(error)) from error
 
+
+def survey(probe: Probe, options: RigOptions) -> Survey:
+    """Take eleven pictures with the config's camera."""
+    with ExitStack() as opened:
+        with _only_the_camera_at_fault():
+            camera = opened.enter_context(open_camera(options, probe.rig))
+        return _survey(probe, camera)
+
+
+def _survey(probe: Probe, camera: Camera) -> Survey:
     def picture(angles_deg: Array) -> tuple[Array, Array]:
         probe.turn(angles_deg, probe.glance_ms)
-        return _detail(camera.capture()), np.array(probe.angles_deg)
+        with _only_the_camera_at_fault():
+            return _detail(camera.capture()), np.array(probe.angles_deg)
 
     field, map_angles_deg = picture(probe.risley.angles((0.0, 0.0)))
     focal_pixels = _MAP_COLS / 2 / np.tan(np.radians(camera.field_deg / 2))
@@ -96,7 +114,7 @@ def survey(probe: Probe, camera: Camera) -> Survey | None:
                 angles_deg.append(at_deg)
                 slopes.append(shift / focal_pixels)
         if len(slopes) - found_before < _FEWEST_FOUND:
-            return None
+            raise CameraCannotTell("The camera needs a lit, still scene with some detail near the axis.")
     seen_deg = np.degrees(np.arctan(np.abs(slopes))) * np.exp(1j * np.angle(slopes))
     return Survey(map_angles_deg, np.array(angles_deg), seen_deg)
 
@@ -135,34 +153,3 @@ def _middle_on(field: Array, picture: Array) -> complex | None:
         peak + least_squares(differences, np.zeros(6), x_scale="jac", xtol=1e-4, ftol=1e-4).x[:2] - corner
     )
     return complex(right, -down)
-
-
-def check_pointing(probe: Probe, camera: Camera, mount: CameraMount | None) -> PointingCheck:
-    """Compare the probe's pointing with the camera's. `mount` is from the last calibration, if it had one."""
-    believed, pictures = probe.pointing, survey(probe, camera)
-    seen = pictures and pictures.pointing(believed, mount or CameraMount())
-    if not pictures or not seen:
-        return PointingCheck(
-            passed=None,
-            message="The camera could not check the pointing: it needs a lit, still scene with detail.",
-        )
-    if seen.mirrored != believed.mirrored:
-        return PointingCheck(
-            passed=False, message="The camera shows a mirrored image. Run `hsscan calibrate`."
-        )
-    caveat = ""
-    if not mount:
-        parting_deg = np.diff(np.subtract(seen.zero_deg, believed.zero_deg))[0]
-        parting_deg = (parting_deg + 180) % 360 - 180
-        seen = mounted(
-            believed,
-            np.array([*believed.zero_deg, believed.wedge_deg]) + [-parting_deg / 2, parting_deg / 2, 0],
-        )
-        caveat = " Roll and scale were not checked: that takes one calibration with the camera."
-    error_deg = float(disagreement_deg(believed, seen).max())
-    if error_deg > TOLERANCE_DEG:
-        message = f"The camera finds the pointing up to {error_deg:.2f} degrees off. Run `hsscan calibrate`."
-        return PointingCheck(passed=False, message=message)
-    return PointingCheck(
-        passed=True, message=f"The camera finds the pointing within {TOLERANCE_DEG:g} degrees.{caveat}"
-    )

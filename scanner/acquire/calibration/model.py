@@ -19,10 +19,9 @@ from scanner.store.references import PanelPlace
 # A panel is the u or v of its four sides, in this order.
 SIDE_AXES, OUTWARD = np.array([0, 0, 1, 1]), np.array([-1, 1, -1, 1])
 STATED_WITHIN_DEG = 0.01  # how exact a place from the config is taken to be
-_LEAST_SCATTER_DEG = 1e-4
-_START_WITHIN = np.array(
-    [30, 30, 3, 1, 1, 1, 1]
-)  # holds still what nothing shows, such as a side out of reach
+_LEAST_SCATTER_DEG, _EXACT_DEG = 1e-4, 1e-6
+# So weak that it holds still only what nothing shows, such as a side that is out of reach.
+_START_WITHIN = np.array([30, 30, 3, 1, 1, 1, 1])
 _WEDGES_DEG = (0.5, 20.0)
 
 
@@ -89,13 +88,12 @@ class Fit:
         """Return how far outside the panel's outline these motor angles look."""
         return np.asarray(beyond(self.sides_deg, Risley(self.pointing).direction(angles_deg)).max(axis=-1))
 
-    def sides_seen(self, angles_deg: Array) -> Array:
-        nearest = beyond(self.sides_deg, Risley(self.pointing).direction(angles_deg)).argmax(axis=-1)
-        return np.bincount(nearest, minlength=4) >= 2
-
-    def refitted(self, angles_deg: Array, stated_sides_deg: Array | None = None) -> "Fit":
+    def refitted(
+        self, angles_deg: Array, stated_sides_deg: Array | None = None, exact_wedge_deg: float | None = None
+    ) -> "Fit":
         """Fit these edge points, from here. Stated sides count as further measurements."""
         values, scatter_deg = self.values, 0.1
+        values[2] = exact_wedge_deg or values[2]
 
         def residuals(trial: Array) -> Array:
             parts = [
@@ -104,11 +102,14 @@ class Fit:
             ]
             if stated_sides_deg is not None:
                 parts.append((trial[3:] - stated_sides_deg) / STATED_WITHIN_DEG)
+            if exact_wedge_deg:
+                parts.append((trial[2:3] - exact_wedge_deg) / _EXACT_DEG)
             return np.concatenate(parts)
 
         low, high = np.full((2, 7), [[-np.inf], [np.inf]])
         low[2], high[2] = _WEDGES_DEG
-        for _ in range(4):  # the scatter sets both the weights and what counts as a stray point
+        # The scatter sets both the weights and what counts as a stray point.
+        for _ in range(4):
             found = least_squares(
                 residuals, values, bounds=(low, high), x_scale="jac", loss="soft_l1", f_scale=2
             )

@@ -56,9 +56,9 @@ def oriented(
         if there := [way for way, far in zip(ways, distances_deg, strict=True) if far < _ROUGHLY_DEG]:
             ways, witness = there, "the panel's place in the config"
     ways = least_turned(ways)
-    if len(ways) > 1 and half and abs(ways[0].place.centre_deg[1]) > _CLEAR_OF_THE_AXIS_DEG:
-        if there := [way for way in ways if (way.place.centre_deg[1] > 0) == (half == "above")]:
-            ways, witness = there, f"the panel being {half} the axis"
+    heights_deg = [way.place.centre_deg[1] * (1 if half == "above" else -1) for way in ways]
+    if len(ways) > 1 and half and max(heights_deg) > _CLEAR_OF_THE_AXIS_DEG:
+        ways, witness = [ways[np.argmax(heights_deg)]], f"the panel being {half} the axis"
     if len(ways) > 1 and camera_says_mirrored is not None:
         ways, witness = [way for way in ways if way.pointing.mirrored == camera_says_mirrored], "the camera"
     chosen = min(ways, key=lambda way: way.pointing.mirrored != believed.mirrored)

@@ -1,5 +1,6 @@
-"""What a calibration and a check report. This loads no numerical library, so the daemon can import it."""
+"""What a calibration is told, and what it and the camera's check report."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -9,12 +10,19 @@ from scanner.request import Strict
 
 PanelHalf = Literal["above", "below"]
 STEPS = {  # each with its usual seconds
-    "finding the panel": 8.0,
+    "finding the panel": 11.0,
     "outlining the panel": 16.0,
-    "timing the frames": 9.0,
-    "measuring the edges": 26.0,
-    "checking the result": 8.0,
+    "timing the frames": 10.0,
+    "measuring the edges": 20.0,
+    "checking the result": 5.0,
 }
+
+
+class Knowledge(Strict):
+    """What the user knows and the config does not say."""
+
+    panel_half: PanelHalf | None = None  # of the field, as the scanner's owner sees it
+    keep_wedge: bool = False  # the config's wedge is exact
 
 
 class PointingCheck(Strict):
@@ -27,8 +35,8 @@ class Calibration(Strict):
 
     pointing: Pointing
     zero_sigma_deg: float
-    wedge_sigma_deg: float
-    latency_sigma_ms: float | None  # None: not measured
+    wedge_sigma_deg: float | None  # None: not measured, as for the next
+    latency_sigma_ms: float | None
     pointing_sigma_deg: float  # where in the field it is worst
     mirror_witness: str  # empty: not measured
     checked_points: int
@@ -38,17 +46,24 @@ class Calibration(Strict):
 
     def lines(self) -> list[str]:
         pointing, (first, second) = self.pointing, self.pointing.zero_deg
-        latency = "not measured, since this controller cannot sweep"
+        wedge, latency = f"{pointing.wedge_deg:g} degrees (kept from the config)", "not measured: no sweeps"
+        if self.wedge_sigma_deg is not None:
+            wedge = f"{pointing.wedge_deg:.3f} +/- {self.wedge_sigma_deg:.3f} degrees"
         if self.latency_sigma_ms is not None:
             latency = f"{pointing.frame_latency_ms:.2f} +/- {self.latency_sigma_ms:.2f} ms"
-        mirror = "mirrored, which scans now undo" if pointing.mirrored else "not mirrored"
-        told = f"told by {self.mirror_witness}" if self.mirror_witness else "ASSUMED"
+        mirror = "mirrored, which scans undo" if pointing.mirrored else "not mirrored"
+        told = f"told by {self.mirror_witness}" if self.mirror_witness else "assumed, NOT measured"
+        zeros = f"{first:z.3f} and {second:z.3f} +/- {self.zero_sigma_deg:.3f} degrees"
         return [
-            f"Prism zeros    {first:.3f} and {second:.3f} +/- {self.zero_sigma_deg:.3f} degrees, taking the panel as level",
-            f"Wedge angle    {pointing.wedge_deg:.3f} +/- {self.wedge_sigma_deg:.3f} degrees",
+            f"Prism zeros    {zeros} (the panel is taken as level)",
+            f"Wedge angle    {wedge}",
             f"Frame latency  {latency}",
             f"Image          {mirror} ({told})",
-            f"Pointing       +/- {self.pointing_sigma_deg:.3f} degrees at worst in the field",
-            f"Check          {self.checked_points} new edge points, the worst {self.worst_miss_deg:.3f} degrees off",
+            f"Pointing       +/- {self.pointing_sigma_deg:.3f} degrees, where in the field it is least sure",
+            f"Second look    {self.checked_points} edge points, within {self.worst_miss_deg:.3f} degrees",
             *self.remarks,
         ]
+
+
+def report_path(references_folder: Path) -> Path:
+    return references_folder / "calibration.json"
