@@ -28,11 +28,15 @@ def timed_scan(request: dict, **simulation) -> tuple[float, float]:
 
 def main() -> None:
     step = {"rows": 15, "cols": 30, "exposures_ms": [10], "mode": "step"}
+    pixels = step["rows"] * step["cols"]
+    timed_scan({"rows": 2, "cols": 2})  # loads what is imported on first use
     for model in ("free-running", "on-demand"):
-        fast_s, real_s = (timed_scan(step, frame_model=model, realtime=each)[0] for each in (False, True))
-        added_ms = 1000 * (real_s - fast_s) / (step["rows"] * step["cols"])
+        fast_s, processor_s = timed_scan(step, frame_model=model)
+        real_s, _ = timed_scan(step, frame_model=model, realtime=True)
         print(
-            f"{model}: {fast_s:.2f} s, and {real_s:.2f} s in real time: {added_ms:.2f} ms a pixel (limit {LIMIT_MS})"
+            f"{model}: {fast_s:.2f} s, and {real_s:.2f} s in real time: "
+            f"{1000 * (real_s - fast_s) / pixels:.2f} ms more a pixel (limit {LIMIT_MS}); "
+            f"the fast scan took {1000 * processor_s / pixels:.2f} ms of the processor a pixel"
         )
     duration_s, processor_s = timed_scan({"rows": 45, "cols": 90, "exposures_ms": [10], "mode": "sweep"})
     print(f"fast clock: a 45 x 90 sweep of {duration_s:.1f} s takes {processor_s:.2f} s of the processor")

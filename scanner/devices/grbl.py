@@ -39,6 +39,7 @@ class GrblMotors:
 
     def home(self) -> None:
         """Put the zero where the switches close or, on a rig without any, where the prisms stand."""
+        self.confirm()
         for difference in self.differences:
             if difference.stops_scans:
                 raise DeviceError(f"{difference.problem} {difference.fix}")

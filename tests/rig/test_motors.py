@@ -161,6 +161,13 @@ def test_a_fault_ends_a_stream(rig, fault):
         follow(rig)
 
 
+def test_homing_again_may_follow_a_move(rig):
+    rig.motors.move_to((400, 90))
+    rig.motors.home()
+    assert rig.motors.position() == (-8, -8)
+    assert same_turn(true_angles(rig), (-8, -8))
+
+
 def test_failed_homing_is_an_error_despite_its_ok(tmp_path):
     Controls(tmp_path).inject("failed_homing")
     with pytest.raises(DeviceError, match="no switch was found"), open_rig(simulated_options(tmp_path)):
