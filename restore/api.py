@@ -9,7 +9,7 @@ from hscube.cube import Array, Cube, Flag
 from hscube.errors import InputError
 from restore.denoiser import load_denoiser
 from restore.methods import METHODS
-from restore.scores import scores
+from restore.scores import Scores, scores
 
 MAX_BANDS = 16_384
 _LARGEST_VALUE = 1e12  # squares must fit float32; larger numbers are "no data" marks
@@ -85,8 +85,8 @@ def restore_cube(cube: Cube, method: str | None = None, weights: Weights = None)
     return Cube(values, cube.wavelengths_nm, sigma, flags, attrs)
 
 
-def compare_exposures(short: Cube, long: Cube, weights: Weights = None) -> dict[str, dict[str, float | None]]:
-    """Score the `raw` short exposure, and its restorations by `hs-dncnn` and the `default`, against the long one.
+def compare_exposures(short: Cube, long: Cube, weights: Weights = None) -> dict[str, Scores]:
+    """Score the short exposure against the long one: `raw`, and restored by `hs-dncnn` and the `default`.
 
     `weights` replace the shipped ones of the method that they were trained for.
     """

@@ -27,7 +27,7 @@ class Denoiser:
 
     @torch.inference_mode()
     def __call__(self, values: Array, nm: Array, noise_std: Array | None) -> tuple[Array, Array]:
-        """Return float32 `values` (row, col, band) restored, and their sigma. Both are NaN where it is not finite."""
+        """Return float32 `values` (row, col, band) restored, and their sigma. Gaps stay NaN in both."""
         unknown = ~np.isfinite(values)
         measured = ~unknown.all(axis=2)
         layout = list(tiles(measured))

@@ -6,16 +6,27 @@ from scipy import fft, special
 from hscube.cube import Array
 from restore.binning import Bins
 from restore.decomposition import Decomposition
-from restore.rare import Residual, gaussian
+from restore.rare import FeatureSearch, gaussian
 
 _FALSE_ALARMS = 1e-4  # of a pixel, in each test
+_NOISE_DOUBT = 0.25  # a pixel's noise variance is known no better than this
 _OUTLIER_SIGMAS = 6.5
+_SHAPE_DOUBT = 4.0  # a feature's place, width and extent are as uncertain as its height
 
 
 def give_back(
-    restored: Array, variance: Array, spectra: Array, parts: Decomposition, components: Array, nm: Array
+    restored: Array,
+    variance: Array,
+    spectra: Array,
+    parts: Decomposition,
+    components: Array,
+    kept_shares: Array,
+    nm: Array,
 ) -> None:
-    """Correct `restored` and its `variance`, both (pixel, band), in place, toward the measured `spectra`."""
+    """Correct `restored` and its `variance`, both (pixel, band), in place, toward the measured `spectra`.
+
+    The model has the spectra `components`, and has kept `kept_shares` of the noise along each.
+    """
     noise, fine, coarse = parts.noise, Bins.fine(len(nm)), parts.bins
     weights = 1 / noise.by_band
     residual = np.subtract(spectra, restored, out=parts.centred)  # its work is done, and it is large
@@ -23,23 +34,28 @@ def give_back(
         residual[~parts.known] = 0
     gain = np.sqrt(fine.sum(weights))
     runs = Bins(fine.count, coarse.size // fine.size)
-    spread = runs.spread(np.sqrt(noise.relative))
+    spread = np.sqrt(noise.relative)
     whitened = fine.sum(residual, weights / fine.spread(gain))
-    whitened /= spread
-    search = Residual(
+    whitened /= runs.spread(spread)
+    components = components / (np.sqrt(components**2 @ weights)[:, None] + 1e-30)
+    search = FeatureSearch(
         parts.images(whitened),
         fine.mean(nm),
         gain,
-        parts.images(spread),
         fine.mean(components, weights),
+        kept_shares,
         parts.correlation,
     )
-    for feature, height, height_std, amounts in search.take_features():
+    for feature, height, amounts, box_std in search.take_features():
+        box = feature.rows, feature.cols
         band = gaussian(nm, feature.centre_nm, feature.width_nm)
-        missing = height * band + amounts @ components
-        parts.images(restored)[feature[:2]] += missing
-        parts.images(residual)[feature[:2]] -= missing
-        parts.images(variance)[feature[:2]] += (2 * height_std * band) ** 2  # its shape is uncertain too
+        local = coarse.spread(parts.images(spread)[box])
+        missing = (height * band + amounts @ components) * local
+        parts.images(restored)[box] += missing
+        parts.images(residual)[box] -= missing
+        parts.images(variance)[box] += (box_std * local) ** 2 * (
+            _SHAPE_DOUBT * band**2 / (band**2 @ weights) + np.sum(components**2, axis=0)
+        )
 
     squares = np.square(residual, out=residual)
     energy = coarse.sum(squares, weights) / noise.relative
@@ -60,7 +76,7 @@ def give_back(
 
 def _too_large(energy: Array, samples: Array | int, tests: int = 1) -> Array:
     """Tell where a sum of so many squared unit normals is significant."""
-    return np.asarray(energy > special.chdtri(samples, _FALSE_ALARMS / tests))
+    return np.asarray(energy > special.chdtri(samples, _FALSE_ALARMS / tests) + _NOISE_DOUBT * samples)
 
 
 def _significant_part(residual: Array) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import comb
 
 import numpy as np
+from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
 from hscube.cube import Array
@@ -11,6 +12,9 @@ from restore.binning import Bins
 
 _MOST_REGRESSED_BANDS = 256  # with more, neighbouring channels see nearly the same signal
 _SAMPLES_PER_ESTIMATE = 300
+_DIFFERENCE_SCATTER = 3.9  # the relative variance of a mean of n squared second differences, times n
+_BROAD_BINS = 8
+_WORST_MAP_ERROR = 2.0  # in variance; scatter beyond this is left in the cube
 _FLOAT_PRECISION = 1e-6  # of the largest value; no noise counts as smaller
 
 
@@ -25,7 +29,27 @@ class Noise:
 def noise_of(spectra: Array, known: Array | None, noise_std: Array | None) -> Noise:
     """Describe the noise of `spectra` (pixel, band), which hold 0 wherever `known` is False."""
     floor = np.float32(max(_FLOAT_PRECISION * max(spectra.max(), -spectra.min()), 1e-15) ** 2)
-    return _estimated(spectra, known, floor) if noise_std is None else _from_map(noise_std, known, floor)
+    bands = spectra.shape[1]
+    oversampled = bands > _MOST_REGRESSED_BANDS
+    if noise_std is not None and not oversampled:
+        return _from_map(noise_std, known, floor)
+    bins = Bins.coarse(bands)
+    squares, usable = _noise_squared(spectra, known, floor)
+    if noise_std is None:
+        by_band = _with_gaps_closed(_pooled_means(squares, usable), floor)
+    else:
+        noise = _from_map(noise_std, known, floor)
+        by_band = noise.by_band
+    squares /= by_band
+    observed = _bin_means(bins, np.minimum(squares, 100, out=squares), np.ones(bands), usable, np.nan)
+    if noise_std is not None:
+        # A real rig's map is never exact, and a few percent too low would pass noise off as signal.
+        error = np.clip(_misjudgement(observed, noise.relative, bins), 1 / _WORST_MAP_ERROR, _WORST_MAP_ERROR)
+        return Noise(by_band, noise.relative * error)
+    relative = _shot_noise(
+        np.nan_to_num(observed, nan=1), _bin_means(bins, spectra, floor / by_band, known, np.nan)
+    )
+    return Noise(by_band, relative * _misjudgement(observed, relative, bins) if oversampled else relative)
 
 
 def _band_means(values: Array, known: Array | None) -> Array:
@@ -60,33 +84,54 @@ def _with_gaps_closed(by_band: Array, floor: Array) -> Array:
     return np.asarray(np.maximum(closed, floor), np.float32)
 
 
-def _estimated(spectra: Array, known: Array | None, floor: Array) -> Noise:
+def _noise_squared(spectra: Array, known: Array | None, floor: Array) -> tuple[Array, Array | None]:
+    """Return (pixel, band) numbers whose expectation is the noise's variance, and where they exist."""
     pixels, bands = spectra.shape
-    bins = Bins.coarse(bands)
     measured = np.ones(bands, bool) if known is None else known.any(axis=0)
     complete = np.ones(pixels, bool) if known is None else known[:, measured].all(axis=1)
-    if 8 <= measured.sum() <= _MOST_REGRESSED_BANDS and complete.sum() >= 4 * measured.sum():
-        usable = None if known is None else np.outer(complete, measured)
-        squares = np.zeros_like(spectra)
-        squares[np.ix_(complete, measured)] = _unexplained(spectra[np.ix_(complete, measured)], floor) ** 2
-    else:
-        squares, usable = _squared_differences(spectra, known)
-    counts = np.full(bands, pixels, np.float32) if usable is None else usable.sum(axis=0, dtype=np.float32)
-    totals = _band_means(squares, None) * pixels
-    pooled = int(min(_SAMPLES_PER_ESTIMATE / max(1, counts.max()), bands / 4)) | 1
-    totals, counts = (np.convolve(each, np.ones(pooled), "same") for each in (totals, counts))
-    by_band = _with_gaps_closed(totals / np.maximum(counts, 1), floor)
+    if bands > _MOST_REGRESSED_BANDS or measured.sum() < 8 or complete.sum() < 4 * measured.sum():
+        return _squared_differences(spectra, known)
+    squares = np.zeros_like(spectra)
+    squares[np.ix_(complete, measured)] = _unexplained(spectra[np.ix_(complete, measured)], floor) ** 2
+    return squares, None if known is None else np.outer(complete, measured)
 
-    squares /= by_band
-    np.minimum(squares, 100, out=squares)
-    observed = _bin_means(bins, squares, np.ones(bands), usable, 1)
-    relative = _shot_noise(observed, _bin_means(bins, spectra, floor / by_band, known, np.nan))
-    if bands > _MOST_REGRESSED_BANDS:  # enough channels to tell one pixel's noise from another's
-        ratio = np.median(observed / relative, axis=1, keepdims=True)
-        ratio /= 1 - 1.3 / bins.size if bins.size > 8 else max(np.median(ratio), 1e-3)  # a median runs low
-        unusual = np.abs(np.log(ratio + 1e-6)) > 8 / np.sqrt(bands)
-        relative *= np.where(unusual, np.maximum(ratio, 0.01), 1)
-    return Noise(by_band, relative)
+
+def _pooled_means(squares: Array, usable: Array | None) -> Array:
+    """Average each band, along with its neighbours if there are few pixels."""
+    pixels, bands = squares.shape
+    counts = np.full(bands, pixels, np.float32) if usable is None else usable.sum(axis=0, dtype=np.float32)
+    window = np.ones(int(min(_SAMPLES_PER_ESTIMATE / max(1, counts.max()), bands / 4)) | 1)
+    totals, counts = (np.convolve(each, window, "same") for each in (squares.sum(axis=0), counts))
+    return np.asarray(totals / np.maximum(counts, 1))
+
+
+def _misjudgement(observed: Array, expected: Array, bins: Bins) -> Array:
+    """Return the ratio of true to `expected` variance (pixel, bin), as far as `observed` proves it.
+
+    Resampling gives each pixel a noise of its own, which drifts slowly along the spectrum. So the
+    log ratio is measured in a few broad bands, and each of its cosine terms gets a Wiener gain.
+    """
+    known = np.isfinite(observed)
+    ratio = np.where(known, observed / expected, 0)
+    doubt = _DIFFERENCE_SCATTER / bins.size / np.maximum(known.sum(axis=0), 1)
+    shared = np.where(known.any(axis=0), _band_means(ratio, known), 1)
+    everywhere = shared.mean()
+    shared = everywhere + (shared - everywhere) * _wiener_gain(
+        np.mean((shared - everywhere) ** 2), 2 * doubt.mean()
+    )
+    shared = np.maximum(shared, 1e-3).astype(np.float32)
+
+    broad = Bins(bins.count, -(-bins.count // _BROAD_BINS))
+    doubt = _DIFFERENCE_SCATTER / (bins.bands / broad.count)
+    logs = np.log(np.maximum(broad.mean(np.where(known, ratio / shared, 1)), 1e-2)) + doubt / 2
+    terms = fft.dct(logs, norm="ortho")
+    terms *= np.where(terms**2 > 25 * doubt, 1, _wiener_gain(np.mean(terms**2, axis=0), 1.2 * doubt))
+    smooth = fft.idct(terms, n=bins.count, norm="ortho") * np.sqrt(bins.count / broad.count)
+    return np.asarray(shared * np.exp(smooth), np.float32)
+
+
+def _wiener_gain(power: Array, noise_power: float) -> Array:
+    return np.asarray(1 - noise_power / np.maximum(power, noise_power))
 
 
 def _squared_differences(spectra: Array, known: Array | None) -> tuple[Array, Array | None]:

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from hscube.cube import Array
 
-NETWORK_COMPONENTS = 14  # a cube with more is nearly clean, and the rest get a plain Wiener gain
+NETWORK_COMPONENTS = 24  # a cube with more is nearly clean, and the rest get a plain Wiener gain
 SPARE_COMPONENTS = 2  # too weak to show in the eigenvalues, but they may show to a spatial filter
 POOLED_SIDE = 3
 

@@ -5,22 +5,24 @@ significant peak is fitted and given back at its full least-squares size, so it 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from hscube.cube import Array
 
-SIGNIFICANT_SIGMAS = 5.4  # noise passes this about once in the 1e7 distinct tests of a scan
+FALSE_ALARMS = 0.01  # in a tile, for each size of filter
+_FEWEST_SIGMAS = 5.1
+_GAIN_FROM_FITTING = 1.12  # the bank is coarse, so a peak this much too low may yet pass
 _NARROWEST_NM = 3.0
-_PIXELS_PER_FEATURE = 100  # bounds the time; pixels with more to give back are caught one by one
-_WIDTH_FACTORS = 2.0 ** np.linspace(-1, 1, 13)
-_SHIFTS = np.linspace(-0.5, 0.5, 11)  # in widths
+_PIXELS_PER_FEATURE = 80  # bounds the time; pixels with more to give back are caught one by one
+_WIDTH_FACTORS = 2.0 ** np.linspace(-1, 1, 11)
+_SHIFTS = np.linspace(-0.4, 0.4, 9)  # in widths
 
 
 class Feature(NamedTuple):
-    """A rectangle of pixels that shares one Gaussian band, and maybe a broad `shape` along with it."""
+    """A rectangle of pixels that share one Gaussian band."""
 
     rows: slice
     cols: slice
@@ -33,82 +35,83 @@ class Found(NamedTuple):
 
     feature: Feature
     height: float
-    height_std: float
     amounts: Array
+    std: float  # of the whitened mean of its pixels
 
 
 def gaussian(nm: Array, centre_nm: Array | float, width_nm: Array | float) -> Array:
     """Return (..., band) profiles of height 1 and the given full width at half maximum."""
-    exponent = 2.773 * ((nm - np.asarray(centre_nm)[..., None]) / np.asarray(width_nm)[..., None]) ** 2
-    return np.asarray(np.exp(-np.minimum(exponent, 12)) * (exponent < 12), np.float32)
+    centre, width = (np.asarray(each, np.float32)[..., None] for each in (centre_nm, width_nm))
+    exponent = 2.773 * ((nm - centre) / width) ** 2
+    return np.asarray(np.exp(-np.minimum(exponent, 12)) * (exponent < 12))
 
 
-@dataclass
-class Residual:
-    """`values` (row, col, band) of variance 1, which are the residual times `gain` (band,) / `spread`.
+class FeatureSearch:
+    """Searches `residual` (row, col, band), which has been multiplied by `gain` (band,) and so whitened.
 
-    `components` (component, band) are the model's spectra, and `correlation` is that of neighbours' noise.
+    The model that left it has the spectra `components` (component, band), and has already taken
+    `kept_shares` of any deviation along each. `correlation` is that of neighbouring pixels' noise.
     """
 
-    values: Array
-    nm: Array
-    gain: Array
-    spread: Array
-    components: Array
-    correlation: tuple[float, float]
+    def __init__(
+        self,
+        residual: Array,
+        nm: Array,
+        gain: Array,
+        components: Array,
+        kept_shares: Array,
+        correlation: tuple[float, float],
+    ) -> None:
+        self._residual, self._nm, self._gain, self._correlation = residual, nm, gain, correlation
+        self._components = components * gain
+        self._inverse = np.linalg.pinv(self._components, rtol=1e-4)
+        self._kept = np.linalg.qr(self._components.T)[0] * np.sqrt(kept_shares)
 
     def take_features(self) -> list[Found]:
-        """Return the significant features, strongest first, and remove them from `values`."""
+        """Return the significant features, strongest first, and remove them from the residual."""
         found: list[Found] = []
-        most = 8 + self.values[..., 0].size // _PIXELS_PER_FEATURE
-        peaks = sorted(self._peaks(most), key=lambda peak: -peak[0])
-        inverse = np.linalg.pinv(self.components * self.gain, rtol=1e-5) if peaks else np.empty(0)
-        for _, scale, feature in peaks:
-            if len(found) < most and self._significance(feature) > 0.9 * SIGNIFICANT_SIGMAS * scale:
+        most = 8 + self._residual[..., 0].size // _PIXELS_PER_FEATURE
+        for _, limit, feature in sorted(self._peaks(most), key=lambda peak: -peak[0])[: 12 * most]:
+            if len(found) < most and self._significance(feature) > limit / _GAIN_FROM_FITTING:
                 feature = self._best_band(self._best_rectangle(feature))
-                feature = self._best_band(self._best_rectangle(feature))
-                if self._significance(feature) > SIGNIFICANT_SIGMAS * scale:
-                    found.append(self._take(feature, inverse))
+                if self._significance(feature) > limit:
+                    found.append(self._take(self._best_band(self._best_rectangle(feature))))
         return found
 
     def _templates(self, centre_nm: Array | float, width_nm: Array | float) -> Array:
-        shapes = gaussian(self.nm, centre_nm, width_nm) * (self.gain / self.gain.max())
-        return np.asarray(shapes / (np.linalg.norm(shapes, axis=-1, keepdims=True) + 1e-20))
+        """Return filters whose response to the noise that the model has left has variance 1."""
+        shapes = gaussian(self._nm, centre_nm, width_nm) * (self._gain / self._gain.max())
+        energy = np.sum(shapes**2, axis=-1, keepdims=True) + 1e-20
+        left = energy - np.sum((shapes @ self._kept) ** 2, axis=-1, keepdims=True)
+        return np.asarray(shapes / np.sqrt(np.maximum(left, 0.25 * energy)))
 
     def _box_std(self, rows: Array | int, cols: Array | int) -> Array:
         """The noise in the sum of a box."""
-        down, across = self.correlation
+        down, across = self._correlation
         return np.asarray(np.sqrt((rows + 2 * down * (rows - 1)) * (cols + 2 * across * (cols - 1))))
 
     def _peaks(self, most: int) -> Iterator[tuple[float, float, Feature]]:
-        """Yield the strongest responses of each filter size: (sigmas, the filter's own spread, where)."""
-        grid, bands = self.values.shape[:2], len(self.nm)
-        width = max(_NARROWEST_NM, float(np.median(np.diff(self.nm))) if bands > 1 else 0)
-        while width <= max(np.ptp(self.nm) / 2, _NARROWEST_NM):
-            centres = self.nm[np.unique((self.nm - self.nm[0]) // (width / 2), return_index=True)[1]]
-            responses = _banded_product(self.values.reshape(-1, bands), self._templates(centres, width))
-            # The model has taken some of the noise, most of all in broad bands.
-            scale = (
-                np.clip(1.2533 * np.abs(responses).mean(axis=0), 0.7, 1)
-                if len(responses) > 500
-                else np.ones(len(centres), np.float32)
-            )
-            responses /= scale
+        """Yield the strongest responses of each size of filter: (sigmas, the sigmas needed, where)."""
+        nm, grid = self._nm, self._residual.shape[:2]
+        width = max(_NARROWEST_NM, float(np.ptp(nm)) / len(nm))
+        while width <= max(np.ptp(nm) / 2, _NARROWEST_NM):
+            centres = nm[np.unique((nm - nm[0]) // (width / 2), return_index=True)[1]]
+            responses = _banded_product(self._residual.reshape(-1, len(nm)), self._templates(centres, width))
             for side, step, sums in _square_sums(responses.reshape(*grid, -1)):
+                limit = max(_FEWEST_SIGMAS, -ndtri(FALSE_ALARMS / 2 / sums.size))
                 std = float(self._box_std(side, side))
-                limit = 0.9 * SIGNIFICANT_SIGMAS * std  # fitting the shape may yet lift it over
-                hits = np.flatnonzero(np.abs(sums) > limit)
+                hits = np.flatnonzero(np.abs(sums) > float(std * limit / _GAIN_FROM_FITTING))
                 strengths = np.abs(sums.ravel()[hits]) / std
-                for hit in np.argsort(-strengths)[: most // 2]:
-                    row, col, band = np.unravel_index(hits[hit], sums.shape)
-                    box = (slice(each * step, each * step + side) for each in (int(row), int(col)))
-                    yield strengths[hit], scale[band], Feature(*box, centres[band], width)  # type: ignore[call-arg]
+                for hit in np.argsort(-strengths)[:most]:
+                    row, col, band = map(int, np.unravel_index(hits[hit], sums.shape))
+                    rows, cols = (slice(each * step, each * step + side) for each in (row, col))
+                    yield strengths[hit], limit, Feature(rows, cols, centres[band], width)
             width *= 2
 
     def _summed(self, feature: Feature) -> Array:
         """Return the spectrum of a feature's pixels, with noise of variance 1."""
-        box = self.values[feature.rows, feature.cols]
-        return np.asarray(box.sum(axis=(0, 1)) / self._box_std(*box.shape[:2]))
+        box = self._residual[feature.rows, feature.cols]
+        return np.asarray(box.sum(axis=(0, 1)) / float(self._box_std(*box.shape[:2])))
 
     def _significance(self, feature: Feature) -> float:
         return abs(float(self._summed(feature) @ self._templates(feature.centre_nm, feature.width_nm)))
@@ -122,44 +125,38 @@ class Residual:
 
     def _best_rectangle(self, feature: Feature) -> Feature:
         """Move each edge of the rectangle to where the response is greatest."""
-        edges = []
-        for span, length in zip(feature[:2], self.values.shape[:2], strict=True):
-            reach = 1 + (span.stop - span.start) // 2  # type: ignore[attr-defined]
-            moves = np.linspace(-reach, reach, 2 * min(reach, 4) + 1).round().astype(int)
-            edges += [np.unique(np.clip(each + moves, 0, length)) for each in (span.start, span.stop)]  # type: ignore[attr-defined]
-        first_row, first_col = edges[0][0], edges[2][0]
-        window = self.values[first_row : edges[1][-1], first_col : edges[3][-1]]
-        table = np.zeros((window.shape[0] + 1, window.shape[1] + 1))
-        table[1:, 1:] = (window @ self._templates(feature.centre_nm, feature.width_nm)).cumsum(0).cumsum(1)
+        rows, cols = self._residual.shape[:2]
         top, bottom, left, right = np.ix_(
-            *(
-                each - first
-                for each, first in zip(edges, (first_row, first_row, first_col, first_col), strict=True)
-            )
+            *_nearby_edges(feature.rows, rows), *_nearby_edges(feature.cols, cols)
         )
-        top, left = np.minimum(top, len(table) - 1), np.minimum(left, table.shape[1] - 1)
+        window = np.s_[top.min() : bottom.max(), left.min() : right.max()]
+        image = np.zeros((rows + 1, cols + 1), np.float32)
+        image[1:, 1:][window] = self._residual[window] @ self._templates(feature.centre_nm, feature.width_nm)
+        table = image.cumsum(axis=0).cumsum(axis=1)
         sums = table[bottom, right] - table[top, right] - table[bottom, left] + table[top, left]
-        rows, cols = bottom - top, right - left
-        responses = (
-            np.abs(sums) / self._box_std(np.maximum(rows, 1), np.maximum(cols, 1)) * (rows > 0) * (cols > 0)
-        )
-        best = [
-            int(each[index])
-            for each, index in zip(edges, np.unravel_index(responses.argmax(), responses.shape), strict=True)
-        ]
-        return feature._replace(rows=slice(*best[:2]), cols=slice(*best[2:]))
+        std = self._box_std(np.maximum(bottom - top, 1), np.maximum(right - left, 1))
+        responses = np.abs(sums) / std * (bottom > top) * (right > left)
+        best = np.unravel_index(responses.argmax(), responses.shape)
+        edges = [int(each.flat[index]) for each, index in zip((top, bottom, left, right), best, strict=True)]
+        return feature._replace(rows=slice(*edges[:2]), cols=slice(*edges[2:]))
 
-    def _take(self, feature: Feature, inverse: Array) -> Found:
-        """Fit the band, and apart from it the band's share in the components, of which the model kept some."""
-        box = self.values[feature.rows, feature.cols]
-        band = gaussian(self.nm, feature.centre_nm, feature.width_nm) * self.gain
-        amounts = band @ inverse
-        spread = self.spread[feature.rows, feature.cols].mean(axis=(0, 1))
-        design = np.column_stack([band, amounts @ self.components * self.gain]) / spread[:, None]
-        weights = np.linalg.lstsq(design, box.mean(axis=(0, 1)), rcond=0.1)[0]
-        box -= design @ weights
-        std = self._box_std(*box.shape[:2]) / box[..., 0].size / np.linalg.norm(design[:, 0])
-        return Found(feature, weights[0], std, weights[1] * amounts)
+    def _take(self, feature: Feature) -> Found:
+        """Fit the band and the components together: these pixels are unlike those the model learnt from."""
+        box = self._residual[feature.rows, feature.cols]
+        mean = box.mean(axis=(0, 1))
+        band = gaussian(self._nm, feature.centre_nm, feature.width_nm) * self._gain
+        outside = band - band @ self._inverse @ self._components
+        height = float(mean @ outside / (outside @ outside + 1e-3 * band @ band))
+        amounts = (mean - height * band) @ self._inverse
+        box -= height * band + amounts @ self._components
+        return Found(feature, height, amounts, float(self._box_std(*box.shape[:2])) / box[..., 0].size)
+
+
+def _nearby_edges(span: slice, length: int) -> list[Array]:
+    """Return the starts and the stops that are worth trying."""
+    reach = 1 + (span.stop - span.start) // 2
+    moves = np.linspace(-reach, reach, 2 * min(reach, 4) + 1).round().astype(int)
+    return [np.clip(each + moves, 0, length) for each in (span.start, span.stop)]
 
 
 def _banded_product(spectra: Array, templates: Array) -> Array:

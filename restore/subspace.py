@@ -25,8 +25,8 @@ def restore_tile(model: nn.Module, values: Array, nm: Array, noise_std: Array | 
     variance = np.hstack(
         [amounts_variance, maps**2, parts.noise.relative.mean(axis=1, keepdims=True)]
     ) @ np.vstack([shapes**2, spectra_variance, unseen])
-    components = spectra[1:] / (np.abs(spectra[1:]).max(axis=1, keepdims=True) + 1e-30)
-    give_back(restored, variance, values.reshape(restored.shape), parts, components[:NETWORK_COMPONENTS], nm)
+    kept_shares = np.minimum(np.mean(amounts_variance / parts.variance, axis=0), 1)
+    give_back(restored, variance, values.reshape(restored.shape), parts, spectra[1:], kept_shares, nm)
     return parts.images(restored), parts.images(np.sqrt(variance, out=variance))
 
 

@@ -12,6 +12,7 @@ from hscube.synthetic import log_uniform, smooth_curves
 from hscube.training.loop import mean_square, mixed_precision
 from restore.component_net import features, negated
 from restore.principal import NETWORK_COMPONENTS, neighbour_correlation, principal_axes
+from restore.rare import gaussian
 from restore.training.exposure import noise_variance, unit_noise
 
 _ERROR_BEYOND_COMPONENTS = 0.3  # in noise variances; the cube's error never falls below about this
@@ -39,8 +40,18 @@ class Components(NamedTuple):
         return Components(negated(inputs, signs), signs[:, None, None] * noise, self.target_variance)
 
 
-def component_losses(model: nn.Module, examples: Sequence[Components]) -> tuple[Tensor, Tensor]:
-    """Return each example's log squared error, and the misfit of the stated variances."""
+def component_loss(model: nn.Module, examples: Sequence[Components]) -> Tensor:
+    errors, misfit = _errors(model, examples)
+    return errors.log().mean() + 0.03 * misfit
+
+
+def component_score(model: nn.Module, examples: Sequence[Components]) -> float:
+    """Return minus the mean error in dB, where 0 dB is one component's noise."""
+    return float(-10 * torch.cat([_errors(model, [each])[0] for each in examples]).log10().mean())
+
+
+def _errors(model: nn.Module, examples: Sequence[Components]) -> tuple[Tensor, Tensor]:
+    """Return each example's squared error, and the misfit of the stated variances."""
     device = next(model.parameters()).device
     counts = [len(each.noise) for each in examples]
     with mixed_precision(device):
@@ -50,7 +61,7 @@ def component_losses(model: nn.Module, examples: Sequence[Components]) -> tuple[
     extra = torch.tensor(np.repeat([each.target_variance for each in examples], counts), dtype=torch.float32)
     variance = log_variance.exp() + 1e-3 + extra.to(device)[:, None, None]
     misfit = (errors.detach().nan_to_num().square() / variance + variance.log()) * errors.isfinite()
-    return (totals + _ERROR_BEYOND_COMPONENTS).log(), misfit.mean()
+    return totals + _ERROR_BEYOND_COMPONENTS, misfit.mean()
 
 
 def simulated_components(scene: Array, rng: np.random.Generator) -> Components:
@@ -78,10 +89,13 @@ def simulated_components(scene: Array, rng: np.random.Generator) -> Components:
 
 def _with_lesions(scene: Array, variance: Array, rng: np.random.Generator) -> Array:
     """Add a few spots of 1 to 9 pixels, from barely visible to plain, so that the network keeps them."""
-    scene = scene.copy()
-    for spectrum in smooth_curves(rng.integers(8), scene.shape[2], rng):
+    scene, bands = scene.copy(), np.arange(scene.shape[2], dtype=np.float32)
+    for _ in range(rng.integers(24)):
         top, left = rng.integers(scene.shape[:2])
         spot = np.s_[top : top + rng.integers(1, 4), left : left + rng.integers(1, 4)]
-        spectrum *= smooth_curves(1, scene.shape[2], rng)[0]
-        scene[spot] += spectrum * log_uniform(rng, 5, 25) / np.sqrt(np.sum(spectrum**2 / variance[spot]))
+        if rng.random() < 0.6:
+            change = rng.choice([-1, 1]) * gaussian(bands, rng.uniform(0, len(bands)), log_uniform(rng, 1, 8))
+        else:
+            change = smooth_curves(2, len(bands), rng).prod(axis=0)
+        scene[spot] += change * log_uniform(rng, 7, 22) / np.sqrt(np.sum(change**2 / variance[spot]))
     return scene

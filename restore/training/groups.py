@@ -1,5 +1,6 @@
 """Training examples for HS-DnCNN: groups of adjacent channels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from restore.hs_dncnn import GROUP_BANDS
 from restore.training.exposure import noise_variance, unit_noise
 from restore.training.scenes import flipped
 
+_LEAST_ERROR = 2e-3  # of the noise variance, so that flat scenes do not dominate
+
 
 class Groups(NamedTuple):
     """Noisy groups and their targets (group, band, row, col), and the noise (group, band, 1, 1)."""
@@ -20,6 +23,14 @@ class Groups(NamedTuple):
     noisy: Tensor
     noise_std: Tensor
     target: Tensor
+
+    @classmethod
+    def of(cls, examples: Sequence[Sequence[Array]]) -> "Groups":
+        """Stack examples of (noisy, each value's sigma, target), all (row, col, band)."""
+        noisy, std, target = (
+            torch.from_numpy(np.stack(part)).permute(0, 3, 1, 2) for part in zip(*examples, strict=True)
+        )
+        return cls(noisy, std.square().mean(dim=(2, 3), keepdim=True).sqrt(), target)
 
 
 def simulated_groups(scenes: list[Array], side: int, rng: np.random.Generator) -> Groups:
@@ -35,14 +46,21 @@ def simulated_groups(scenes: list[Array], side: int, rng: np.random.Generator) -
         counts = log_uniform(rng, 120, 1500) if rng.random() < 0.6 else log_uniform(rng, 20, 12_000)
         std = np.sqrt(noise_variance(target, counts * np.exp(0.04 * rng.standard_normal(GROUP_BANDS))))
         noise, variance = unit_noise(target.shape, rng)
-        band_std = np.sqrt(np.mean(variance * std**2, axis=(0, 1), keepdims=True))
-        examples.append((target + std * noise, band_std, target))
-    return Groups(
-        *(torch.from_numpy(np.stack(part)).permute(0, 3, 1, 2) for part in zip(*examples, strict=True))
-    )
+        examples.append((target + std * noise, std * np.sqrt(variance), target))
+    return Groups.of(examples)
 
 
-def group_errors(model: nn.Module, groups: Groups) -> Tensor:
+def group_loss(model: nn.Module, groups: Groups) -> Tensor:
+    """The logarithm makes a decibel count alike at every light level."""
+    return (_group_errors(model, groups) + _LEAST_ERROR).log().mean()
+
+
+def group_score(model: nn.Module, groups: Groups) -> float:
+    """Return the mean gain over the input, in dB."""
+    return float(-10 * (_group_errors(model, groups) + _LEAST_ERROR).log10().mean())
+
+
+def _group_errors(model: nn.Module, groups: Groups) -> Tensor:
     """Return each group's mean squared error, in units of its noise variance."""
     device = next(model.parameters()).device
     noisy, noise_std, target = (each.to(device) for each in groups)

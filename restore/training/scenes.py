@@ -25,6 +25,17 @@ def flipped(images: Array, rng: np.random.Generator) -> Array:
     return images[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
 
 
+def sampled(cube: Array, grid: tuple[int, int], rng: np.random.Generator) -> Array:
+    """Point-sample a random part at a random pitch, as the scanner does; mirror a cube that is too small."""
+    pitch = int(log_uniform(rng, 1, np.clip(np.min(np.divide(cube.shape[:2], grid)), 1, 6) + 0.99))
+    picks = []
+    for length, side in zip(cube.shape[:2], grid, strict=True):
+        start = rng.integers(max(1, length - pitch * (side - 1)))
+        index = (start + pitch * np.arange(side)) % (2 * length)
+        picks.append(np.minimum(index, 2 * length - 1 - index))
+    return flipped(cube[np.ix_(*picks)], rng)
+
+
 class SceneSource:
     """Draws square scenes of `SCENE_BANDS` bands. The bands stand for no particular wavelengths."""
 
@@ -47,7 +58,8 @@ class SceneSource:
         return self.real(rng)
 
     def real(self, rng: np.random.Generator) -> Array:
-        scene = self._crop(self._cubes[rng.choice(len(self._cubes), p=self._chances)], rng)
+        scene = sampled(self._cubes[rng.choice(len(self._cubes), p=self._chances)], (self._side,) * 2, rng)
+        scene = scene.transpose(1, 0, 2) if rng.random() < 0.5 else scene
         if rng.random() < 0.2:
             blur = log_uniform(rng, 0.4, 1.6)
             scene = ndimage.gaussian_filter(scene, (blur, blur, 0))
@@ -56,14 +68,3 @@ class SceneSource:
         scene *= np.exp(rng.uniform(0, 0.4) * smooth_curves(1, SCENE_BANDS, rng)[0])
         scene *= rng.uniform(0.5, 1) / (np.percentile(scene[::2, ::2], 99.5) + 1e-6)
         return np.asarray(np.minimum(scene[..., :: rng.choice([-1, 1])], 1))
-
-    def _crop(self, cube: Array, rng: np.random.Generator) -> Array:
-        """Point-sample at a random pitch, as the scanner does; mirror a cube that is too small."""
-        pitch = int(log_uniform(rng, 1, min(7, max(1, min(cube.shape[:2]) / self._side) + 0.99)))
-        picks = []
-        for length in cube.shape[:2]:
-            start = rng.integers(max(1, length - pitch * (self._side - 1)))
-            index = (start + pitch * np.arange(self._side)) % (2 * length)
-            picks.append(np.minimum(index, 2 * length - 1 - index))
-        crop = flipped(cube[np.ix_(*picks)], rng)
-        return crop.transpose(1, 0, 2) if rng.random() < 0.5 else crop

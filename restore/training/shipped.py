@@ -1,6 +1,6 @@
 """The recipes of the shipped weights: simulated exposures of real and synthetic scenes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,68 +9,66 @@ from torch import Tensor, nn
 
 from hscube.cube import Array, Cube
 from hscube.training.loop import Budget, Outcome, best_device, fast_optimisers, train
-from restore.component_net import ComponentNet
-from restore.hs_dncnn import SharedHsDnCnn
-from restore.training.components import component_losses, simulated_components
-from restore.training.groups import group_errors, simulated_groups
+from restore.denoiser import NETWORKS
+from restore.methods import DEFAULT_METHOD
+from restore.training.components import component_loss, component_score, simulated_components
+from restore.training.groups import group_loss, group_score, simulated_groups
 from restore.training.scenes import SceneSource
 
-SCENE_SIDE = 56
-PATCH_SIDE = 32
+Task = tuple[Callable[[np.random.Generator], Tensor], Callable[[], float]]  # the next loss, and validation
+
+LEARNING_RATES = {DEFAULT_METHOD: 1.5e-3, "hs-dncnn": 1e-3}
+_SCENE_SIDE = 56
+_POOL = 200  # scenes cost more to draw than to learn from, so each is used about 15 times
 
 
-def train_hs_dncnn(
-    cubes: Sequence[Cube], held_out: Sequence[Cube], spectra: Array, budget: Budget, checkpoint: Path
-) -> tuple[nn.Module, Outcome]:
-    torch.manual_seed(0)
-    rng = np.random.default_rng(0)
-    model = SharedHsDnCnn().to(best_device())
-    source, unseen = SceneSource(cubes, spectra, SCENE_SIDE), SceneSource(held_out, spectra, SCENE_SIDE)
-    validation = simulated_groups([unseen.real(rng) for _ in range(48)], SCENE_SIDE, rng)
-    pool = [source.draw(rng) for _ in range(200)]
-
-    def next_loss(rng: np.random.Generator) -> Tensor:
-        if rng.random() < 0.5:
-            pool[rng.integers(len(pool))] = source.draw(rng)
-        batch = simulated_groups([pool[each] for each in rng.integers(len(pool), size=8)], PATCH_SIDE, rng)
-        return (group_errors(model, batch) + 2e-3).log().mean()
-
-    def validate() -> float:
-        return float(-10 * group_errors(model, validation).log10().mean())
-
-    optimisers = fast_optimisers(model, 1e-3)
-    return model, train(
-        model, optimisers, next_loss, validate, budget, label="hs-dncnn", checkpoint=checkpoint
-    )
-
-
-def train_component_net(
+def train_shipped(
+    method: str,
     cubes: Sequence[Cube],
     held_out: Sequence[Cube],
     spectra: Array,
     budget: Budget,
     checkpoint: Path,
-    make=ComponentNet,
-    rate=2e-3,
 ) -> tuple[nn.Module, Outcome]:
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
-    model = make().to(best_device())
-    source, unseen = SceneSource(cubes, spectra, SCENE_SIDE), SceneSource(held_out, spectra, SCENE_SIDE)
-    validation = [simulated_components(unseen.real(rng), rng) for _ in range(24)]
-    pool = [simulated_components(source.draw(rng), rng) for _ in range(150)]
+    model = NETWORKS[method]().to(best_device())
+    source, unseen = (SceneSource(each, spectra, _SCENE_SIDE) for each in (cubes, held_out))
+    pool_size = min(_POOL, budget.steps or _POOL)
+    validation = [unseen.real(rng) for _ in range(1 + pool_size // 5)]
+    task = _component_task if method == DEFAULT_METHOD else _group_task
+    next_loss, validate = task(model, source, pool_size, validation, rng)
+    optimisers = fast_optimisers(model, LEARNING_RATES[method])
+    return model, train(model, optimisers, next_loss, validate, budget, label=method, checkpoint=checkpoint)
+
+
+def _group_task(
+    model: nn.Module, source: SceneSource, pool_size: int, validation: list[Array], rng: np.random.Generator
+) -> Task:
+    checked = simulated_groups(validation, _SCENE_SIDE, rng)
+    pool = [source.draw(rng) for _ in range(pool_size)]
 
     def next_loss(rng: np.random.Generator) -> Tensor:
-        if rng.random() < 0.35:  # a new example costs nearly half as much as a step
-            pool[rng.integers(len(pool))] = simulated_components(source.draw(rng), rng)
-        batch = [pool[each].crop(24, 24, rng) for each in rng.integers(len(pool), size=6)]
-        errors, misfit = component_losses(model, batch)
-        return errors.mean() + 0.03 * misfit
+        if rng.random() < 0.5:
+            pool[rng.integers(pool_size)] = source.draw(rng)
+        return group_loss(
+            model, simulated_groups([pool[each] for each in rng.integers(pool_size, size=8)], 32, rng)
+        )
 
-    def validate() -> float:
-        return float(np.mean([-4.343 * float(component_losses(model, [each])[0]) for each in validation]))
+    return next_loss, lambda: group_score(model, checked)
 
-    optimisers = fast_optimisers(model, rate)
-    return model, train(
-        model, optimisers, next_loss, validate, budget, label="default", checkpoint=checkpoint
-    )
+
+def _component_task(
+    model: nn.Module, source: SceneSource, pool_size: int, validation: list[Array], rng: np.random.Generator
+) -> Task:
+    checked = [simulated_components(scene, rng) for scene in validation]
+    pool = [simulated_components(source.draw(rng), rng) for _ in range(pool_size)]
+
+    def next_loss(rng: np.random.Generator) -> Tensor:
+        if rng.random() < 0.35:
+            pool[rng.integers(pool_size)] = simulated_components(source.draw(rng), rng)
+        return component_loss(
+            model, [pool[each].crop(24, 24, rng) for each in rng.integers(pool_size, size=5)]
+        )
+
+    return next_loss, lambda: component_score(model, checked)

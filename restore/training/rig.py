@@ -1,0 +1,154 @@
+"""Learn from the user's own short and long exposures, and judge the result on days that it has not seen."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hscube.cube import Array
+from hscube.training.loop import Budget, Outcome, best_device, fast_optimisers, train
+from restore.api import measured_values
+from restore.decomposition import Decomposition
+from restore.denoiser import NETWORKS, Denoiser, load_denoiser
+from restore.hs_dncnn import group_bands, prepared
+from restore.methods import DEFAULT_METHOD
+from restore.noise import noise_of
+from restore.scores import Scores, mean_scores, scores
+from restore.subspace import component_images, network_inputs
+from restore.tiles import tiles
+from restore.training.components import Components, component_loss, component_score
+from restore.training.groups import Groups, group_loss, group_score
+from restore.training.pairs import Pair
+from restore.training.shipped import LEARNING_RATES, Task
+
+_PATCH_SIDE = 24
+_WORTHWHILE_DB = 0.05
+_FINE_TUNING_SHARE = 0.15  # of the learning rate for new weights
+_VALIDATION_SHARE = 0.25  # of each training scene's columns; the held-out scenes choose nothing
+
+
+def train_on_pairs(
+    pairs: Sequence[Pair], method: str, budget: Budget, checkpoint: Path, from_scratch: bool = False
+) -> tuple[nn.Module, Outcome]:
+    """Fine-tune a method's shipped weights, or train new ones, on cleaned pairs.
+
+    The long exposure's noise is independent of the short one's, so it does not bias what is learnt.
+    """
+    torch.manual_seed(0)
+    model = NETWORKS[method]()
+    if not from_scratch:
+        model.load_state_dict(load_denoiser(method).model.state_dict())
+    model.to(best_device())
+    next_loss, validate = (_component_task if method == DEFAULT_METHOD else _group_task)(model, pairs)
+    optimisers = fast_optimisers(model, LEARNING_RATES[method] * (1 if from_scratch else _FINE_TUNING_SHARE))
+    outcome = train(model, optimisers, next_loss, validate, budget, label=method, checkpoint=checkpoint)
+    return model.cpu(), outcome
+
+
+def judge(model: nn.Module, method: str, pairs: Sequence[Pair]) -> dict[str, Scores]:
+    """Return the mean scores of the `raw` short exposures, the `shipped` weights and `yours`."""
+    denoisers = {"shipped": load_denoiser(method), "yours": Denoiser(method, model.eval())}
+    results: dict[str, list[Scores]] = {name: [] for name in ("raw", *denoisers)}
+    for pair in pairs:
+        short = measured_values(pair.short)
+        results["raw"].append(scores(short, pair.long.values))
+        for name, denoiser in denoisers.items():
+            restored = denoiser(short, pair.short.bands_nm, pair.short.noise)[0]
+            results[name].append(scores(restored, pair.long.values))
+    return {name: mean_scores(each) for name, each in results.items()}
+
+
+def advice(results: dict[str, Scores], method: str, weights: Path) -> str:
+    """Say whether the new weights are worth using, and how."""
+    gain_db = (results["yours"]["psnr_db"] or 0) - (results["shipped"]["psnr_db"] or 0)
+    if gain_db < _WORTHWHILE_DB:
+        return f"Yours differ by {gain_db:+.2f} dB, which is no clear gain: keep the shipped weights."
+    settings = f'method = "{method}"\nweights = {json.dumps(str(weights.resolve()), ensure_ascii=False)}'
+    return f"Yours gain {gain_db:.2f} dB. To use them, put this in the config:\n[processing]\n{settings}"
+
+
+def _tiled(pairs: Sequence[Pair]) -> list[tuple[Array, Array | None, Array]]:
+    """Return (short, its noise, long) for each tile that restoration would take."""
+    return [
+        (
+            measured_values(pair.short)[read],
+            None if pair.short.noise is None else pair.short.noise[read],
+            pair.long.values[read],
+        )
+        for pair in pairs
+        for read, _, _ in tiles(np.isfinite(pair.long.values).any(axis=2))
+    ]
+
+
+def _first_validation_col(cols: int) -> int:
+    return max(1, int(cols * (1 - _VALIDATION_SHARE)))
+
+
+def _component_task(model: nn.Module, pairs: Sequence[Pair]) -> Task:
+    learnt, checked = [], []
+    for short, noise_std, long in _tiled(pairs):
+        inputs, noise, variance = _measured_components(short, noise_std, long)
+        col = _first_validation_col(short.shape[1])
+        learnt.append(Components(inputs[..., :col], noise[..., :col], variance))
+        checked.append(Components(inputs[..., col:], noise[..., col:], variance))
+    rows, cols = np.min([(_PATCH_SIDE, _PATCH_SIDE), *(each.noise.shape[1:] for each in learnt)], axis=0)
+
+    def next_loss(rng: np.random.Generator) -> Tensor:
+        return component_loss(
+            model, [learnt[each].crop(rows, cols, rng) for each in rng.integers(len(learnt), size=6)]
+        )
+
+    return next_loss, lambda: component_score(model, checked)
+
+
+def _measured_components(short: Array, noise_std: Array | None, long: Array) -> Components:
+    parts = Decomposition(short, noise_std)
+    spectra = long.reshape(parts.centred.shape)
+    known = np.isfinite(spectra)
+    difference = np.where(known, parts.centred + parts.mean - spectra, 0)
+    noise = parts.whiten(difference) @ parts.axes
+    noise[known.sum(axis=1) < 0.99 * known.any(axis=0).sum()] = np.nan
+    long_noise = noise_of(np.where(known, spectra, 0), known, None)
+    target_variance = float(np.median(long_noise.by_band / parts.noise.by_band))
+    return Components(network_inputs(parts), component_images(parts, noise), target_variance)
+
+
+def _group_task(model: nn.Module, pairs: Sequence[Pair]) -> Task:
+    scenes = [(*prepared(short, noise_std), long) for short, noise_std, long in _tiled(pairs)]
+    rows, cols = np.min(
+        [
+            (_PATCH_SIDE, _PATCH_SIDE),
+            *((len(each[0]), _first_validation_col(each[0].shape[1])) for each in scenes),
+        ],
+        axis=0,
+    )
+    checked = []
+    for scene in scenes:
+        groups = group_bands(scene[0].shape[2])
+        part = np.s_[:, _first_validation_col(scene[0].shape[1]) :]
+        checked.append(
+            Groups.of(
+                [[each[part][..., bands] for each in scene] for bands in groups[:: 1 + len(groups) // 12]]
+            )
+        )
+
+    def next_loss(rng: np.random.Generator) -> Tensor:
+        examples = []
+        for scene in (scenes[each] for each in rng.integers(len(scenes), size=12)):
+            groups = group_bands(scene[0].shape[2])
+            bands, steps = groups[rng.integers(len(groups))], rng.choice([-1, 1], 2)
+            top, left = rng.integers(
+                [len(scene[0]) - rows + 1, _first_validation_col(scene[0].shape[1]) - cols + 1]
+            )
+            examples.append(
+                [
+                    each[top : top + rows, left : left + cols, bands][:: steps[0], :: steps[1]]
+                    for each in scene
+                ]
+            )
+        return group_loss(model, Groups.of(examples))
+
+    return next_loss, lambda: float(np.mean([group_score(model, each) for each in checked]))
