@@ -39,4 +39,5 @@ _REASONS = {
 
 def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """Describe a route's refusals for OpenAPI."""
-    return {status: {"model": Refusal, "description": _REASONS[status]} for status in statuses}
+    content = {"application/json": {"schema": Refusal.model_json_schema()}}  # whatever the route itself sends
+    return {status: {"content": content, "description": _REASONS[status]} for status in statuses}

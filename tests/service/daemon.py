@@ -34,16 +34,17 @@ class Daemon:
     def __exit__(self, *exception):
         self.stop()
 
-    def start(self, *more_arguments):
-        command = ["serve", "--simulate", "--port", 0, "--data-dir", self.data_dir]
-        command += [*self.arguments, *more_arguments]
-        self.process = psutil.Popen(
-            [*HSSCAN, *map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-        )
+    def start(self):
+        command = ["serve", "--simulate", "--port", 0, "--data-dir", self.data_dir, *self.arguments]
+        self.data_dir.mkdir(parents=True, exist_ok=True)
+        with (self.data_dir / "stderr.txt").open("a") as errors:
+            self.process = psutil.Popen(
+                [*HSSCAN, *map(str, command)], stdout=subprocess.PIPE, stderr=errors, text=True
+            )
         with self.process.stdout as output:
             address = re.search(r"http://\S+", output.readline())
         if not address:
-            raise RuntimeError(f"`hsscan {' '.join(map(str, command))}` ended with {self.process.wait()}.")
+            raise RuntimeError(f"The daemon ended with status {self.process.wait()}:\n{self.log()}")
         self.url = address[0]
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
         return self
@@ -70,7 +71,7 @@ class Daemon:
         until(lambda: not any(map(_is_alive, children)))
 
     def log(self):
-        return (self.data_dir / "hsscan.log").read_text()
+        return (self.data_dir / "stderr.txt").read_text()
 
     def child(self, name):
         """Return this daemon's own "device process" or "restoration worker"."""
