@@ -2,7 +2,7 @@
 
 export async function request(path, options = {}) {
   const response = await fetch(path, options).catch(() => {
-    throw new Error("The scanner's computer does not answer. Trying again…");
+    throw new Error("The scanner's computer does not answer.");
   });
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({ detail: response.statusText }));

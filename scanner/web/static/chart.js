@@ -61,8 +61,8 @@ export function drawChart(svg, curves) {
   if (!curves.length || width <= 0) return svg.replaceChildren();
   const { wavelengths_nm } = curves[0];
   const [first, last, top] = [
-    Math.floor(wavelengths_nm[0] - 0.1),
-    Math.ceil(wavelengths_nm.at(-1)),
+    10 * Math.floor((wavelengths_nm[0] - 0.1) / 10),
+    10 * Math.ceil(wavelengths_nm.at(-1) / 10),
     heightOf(curves),
   ];
   const x = (nm) => ((nm - first) / (last - first)) * width;

@@ -8,6 +8,15 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
+export async function whileBusy(node, work) {
+  node.setAttribute("aria-busy", true);
+  try {
+    return await work;
+  } finally {
+    node.setAttribute("aria-busy", false);
+  }
+}
+
 // Hides the node when there is nothing to say. Unchanged text is left alone, so that it is not read out again.
 export function say(node, text) {
   if (node.textContent !== (text ?? "")) node.textContent = text ?? "";

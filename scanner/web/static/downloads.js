@@ -67,6 +67,7 @@ dialog.onsubmit = reporting(() => {
     format: fields.format.value,
     ...JSON.parse(fields.values.value),
     region: fields.region.value,
+    blank_flagged: fields.blank_flagged.value,
     bin_nm: fields.bin_nm.value,
     range_nm: ends.some((end) => end.value) ? ends.map((end) => end.value || end.placeholder) : null,
   };

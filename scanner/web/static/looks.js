@@ -1,7 +1,7 @@
 // The results as pictures: raw beside restored, on one colour scale.
 
 import { get, request, scanPath, withQuery } from "./api.js";
-import { $, element, say } from "./dom.js";
+import { $, element, say, whileBusy } from "./dom.js";
 import { reporting } from "./notices.js";
 import { oneAtATime } from "./pace.js";
 import { bitmapOf, Picture } from "./picture.js";
@@ -9,6 +9,8 @@ import { on, regionOf, state } from "./state.js";
 import { rounded } from "./words.js";
 
 const pictures = { measured: new Picture($("measured")), restored: new Picture($("restored")) };
+
+const captions = Object.values(pictures).map(({ figure }) => figure.querySelector("b"));
 
 const chosenView = () => state.views.views.find((view) => view.name === $("view").value);
 
@@ -58,9 +60,8 @@ const draw = oneAtATime(
     if (!views) return;
     const { meaning } = chosenView();
     try {
-      const responses = await Promise.all(
-        views.sources.map((source) => request(viewPath("pictures", source))),
-      );
+      const asked = views.sources.map((source) => request(viewPath("pictures", source)));
+      const responses = await whileBusy($("pictures"), Promise.all(asked));
       const bitmaps = await Promise.all(responses.map(bitmapOf));
       if (views !== state.views) return;
       views.sources.forEach((source, index) => pictures[source].draw(bitmaps[index]));
@@ -68,7 +69,8 @@ const draw = oneAtATime(
       say($("meaning"), meaning);
     } catch (error) {
       if (views !== state.views) return;
-      for (const picture of Object.values(pictures)) picture.clear(); // or the last view would pass for this one
+      // Cleared, or the last view would pass for this one.
+      for (const picture of Object.values(pictures)) picture.clear();
       showScale(null);
       say($("meaning"), error.message);
     }
@@ -82,7 +84,6 @@ function reading({ mean, mean_noise: noise }) {
 
 const readOut = oneAtATime(
   reporting(async () => {
-    const captions = Object.values(pictures).map(({ figure }) => figure.querySelector("b"));
     const { views, box } = state;
     let texts = [];
     try {
@@ -100,6 +101,7 @@ const readOut = oneAtATime(
 
 async function look() {
   if (state.views) showControls();
+  for (const caption of captions) caption.textContent &&= "…";
   await draw();
   await readOut();
 }

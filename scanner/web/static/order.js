@@ -5,6 +5,7 @@ import { $, element, say } from "./dom.js";
 import { openScan, showTab } from "./navigation.js";
 import { reporting } from "./notices.js";
 import { oneAtATime } from "./pace.js";
+import { on } from "./state.js";
 import { duration } from "./words.js";
 
 const PRESETS = {
@@ -120,4 +121,4 @@ for (const [value, { label }] of Object.entries(PRESETS)) {
 form.onchange = (event) => !event.target.hasAttribute("maxlength") && estimate(); // labels change no plan
 form.onsubmit = reporting(start);
 $("unzoom").onclick = () => aimAt(null);
-estimate();
+on(["rigIsUp"], estimate); // the times depend on what the rig can do

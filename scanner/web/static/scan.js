@@ -45,7 +45,15 @@ function showProgress(scan) {
   Object.assign($("bar"), { max: scan.pixels_total, value: scan.pixels_done });
 }
 
-function showVerdict({ verdict, processing }) {
+function restorationCheck({ raw, default: restored }) {
+  if (!raw?.psnr_db || !restored?.psnr_db) return [];
+  const [before, after] = [raw, restored].map(({ psnr_db }) => psnr_db.toFixed(1));
+  return [
+    `Against the longest exposure, the shortest has a PSNR of ${before} dB raw and ${after} dB restored.`,
+  ];
+}
+
+function showVerdict({ verdict, comparison, processing }) {
   $("verdict").hidden = !verdict || processing;
   if (!verdict) return;
   $("verdict").className = `banner ${verdict.good ? "good" : "bad"}`;
@@ -54,7 +62,9 @@ function showVerdict({ verdict, processing }) {
     ...verdict.findings.map(({ problem, advice }) =>
       element("p", {}, `${problem} `, element("b", {}, advice)),
     ),
-    ...verdict.remarks.map((remark) => element("p", { className: "hint" }, remark)),
+    ...[...verdict.remarks, ...restorationCheck(comparison ?? {})].map((remark) =>
+      element("p", { className: "hint" }, remark),
+    ),
   );
 }
 

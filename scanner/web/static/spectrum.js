@@ -2,7 +2,7 @@
 
 import { get, request, scanPath, withQuery } from "./api.js";
 import { drawChart } from "./chart.js";
-import { $, element } from "./dom.js";
+import { $, element, whileBusy } from "./dom.js";
 import { download } from "./downloads.js";
 import { reporting } from "./notices.js";
 import { oneAtATime } from "./pace.js";
@@ -37,9 +37,8 @@ const load = oneAtATime(
     let loaded = [];
     try {
       if (!views || !box) return;
-      const spectra = await Promise.all(
-        views.sources.map((source) => get(spectrumPath("/spectrum", { source, bin_nm: BIN_NM }))),
-      );
+      const asked = views.sources.map((source) => get(spectrumPath("/spectrum", { source, bin_nm: BIN_NM })));
+      const spectra = await whileBusy($("spectrum"), Promise.all(asked));
       if (views !== state.views) return;
       loaded = views.sources.map((name, index) => ({
         ...spectra[index],

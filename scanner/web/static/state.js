@@ -2,7 +2,7 @@
 
 // `scan` is the open scan's record; `views` is what can be shown of its results, or null;
 // `box` is the chosen pixels, {top, bottom, left, right} with both ends included.
-export const state = { scan: null, views: null, box: null };
+export const state = { scan: null, views: null, box: null, rigIsUp: null };
 
 const changes = new EventTarget();
 

@@ -3,6 +3,7 @@
 import { poll } from "./api.js";
 import { $, say } from "./dom.js";
 import { repeat } from "./pace.js";
+import { change, state } from "./state.js";
 import { duration } from "./words.js";
 
 const DEVICES = {
@@ -14,55 +15,58 @@ const DEVICES = {
 const NOTABLE_LIGHT_CHANGE = 0.1;
 const LOW_DISK_GB = 2;
 
+const percent = (share) => `${Math.round(100 * share)}%`;
+
 function chip(id, text, tone = "") {
   say($(id), text);
   $(id).className = tone;
 }
 
-function show(health) {
-  const { devices, light, last_white: white, last_white_stale: stale } = health;
-  const [words, tone] = DEVICES[devices.state];
-  chip("devices", health.simulated ? `${words} (simulated)` : words, tone);
-  $("devices").title = devices.spectrometer ?? "";
+function lightWords({ light, last_white: white }) {
   if (light !== null) {
-    chip(
-      "light",
-      `Light ${percent(light)} of start`,
-      Math.abs(light - 1) > NOTABLE_LIGHT_CHANGE ? "warn" : "good",
-    );
-  } else {
-    chip(
-      "light",
-      white ? `Light ${percent(white.peak_share)} in ${Math.round(white.exposure_ms)} ms` : "Light unknown",
-    );
+    return [`Light ${percent(light)} of start`, Math.abs(light - 1) > NOTABLE_LIGHT_CHANGE ? "warn" : "good"];
   }
-  if (white)
-    chip(
-      "white",
-      `White ${duration(health.last_white_age_s)} old${stale ? ", stale" : ""}`,
-      stale ? "warn" : "",
-    );
-  else chip("white", "No stored white");
-  const freeGb = health.disk_free_bytes / 1e9;
-  const low = freeGb < LOW_DISK_GB;
-  chip("disk", `${freeGb.toFixed(low ? 1 : 0)} GB free`, low ? "bad" : "laptop-only");
-  const workerTrouble =
-    health.worker === "down" ? "Restoration is down. Scans are still measured and kept." : "";
-  say($("trouble"), devices.state === "missing" ? devices.message : workerTrouble);
+  if (!white) return ["Light unknown"];
+  return [`Light ${percent(white.peak_share)} in ${Math.round(white.exposure_ms)} ms`];
 }
 
-const percent = (share) => `${Math.round(100 * share)}%`;
+function whiteWords({ last_white: white, last_white_age_s: age_s, last_white_stale: stale }) {
+  if (!white) return ["No stored white"];
+  return stale ? [`White stale: ${duration(age_s)} old`, "warn"] : [`White ${duration(age_s)} old`];
+}
+
+function diskWords({ disk_free_bytes }) {
+  const gb = disk_free_bytes / 1e9;
+  return gb < LOW_DISK_GB
+    ? [`${gb.toFixed(1)} GB free`, "bad"]
+    : [`${Math.round(gb)} GB free`, "laptop-only"];
+}
+
+function trouble({ devices, worker }) {
+  if (devices.state === "missing") return devices.message;
+  return worker === "down" ? "Restoration is down. Scans are still measured and kept." : "";
+}
+
+function show(health) {
+  const [words, tone] = DEVICES[health.devices.state];
+  chip("devices", health.simulated ? `${words} (simulated)` : words, tone);
+  $("devices").title = health.devices.spectrometer ?? "";
+  chip("light", ...lightWords(health));
+  chip("white", ...whiteWords(health));
+  chip("disk", ...diskWords(health));
+  say($("trouble"), trouble(health));
+  return tone === "good";
+}
 
 function showLost(error) {
   chip("devices", "No connection", "bad");
   for (const id of ["light", "white", "disk"]) chip(id, "");
   say($("trouble"), `${error.message} What is shown below may be out of date.`);
+  return false;
 }
 
-repeat(
-  () =>
-    poll("health")
-      .then((response) => response.json())
-      .then(show, showLost),
-  1000,
-);
+repeat(async () => {
+  const health = poll("health").then((response) => response.json());
+  const rigIsUp = await health.then(show, showLost);
+  if (rigIsUp !== state.rigIsUp) change({ rigIsUp });
+}, 1000);

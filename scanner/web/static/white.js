@@ -12,20 +12,23 @@ const button = $("open-white");
 const idleText = button.textContent;
 let capture = null;
 
+function progress({ state, seconds_left }) {
+  if (state === "queued") return "The reference will be taken as soon as the rig is free.";
+  return seconds_left ? `Taking the reference: ${duration(seconds_left)} left.` : "Taking the reference…";
+}
+
 async function take() {
   const kind = form.elements.kind.value;
   capture = await send("POST", "white", { kind, ...(kind === "target" && chosenGrid()) });
   try {
     while (["queued", "running"].includes(capture.state)) {
-      const left =
-        capture.state === "queued" ? "waiting" : capture.seconds_left && duration(capture.seconds_left);
-      button.textContent = left ? `Cancel white (${left})` : "Cancel white";
+      button.textContent = "Cancel white";
+      notify(progress(capture), "warn");
       await sleep(300);
       capture = await get(`white/${capture.id}`);
     }
-    if (capture.state === "done")
-      notify(capture.message || `The ${kind === "dark" ? "dark" : "white"} is stored.`);
-    if (capture.state === "failed") notify(capture.message, "bad");
+    if (capture.state === "done") notify(capture.message || "The reference is stored.");
+    else notify(capture.message || "No reference was taken.", "bad");
   } finally {
     capture = null;
     button.textContent = idleText;

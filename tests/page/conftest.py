@@ -1,0 +1,31 @@
+import pytest
+
+from tests.page.browser import chromium
+from tests.service.daemon import Daemon
+
+HOSTILE_NAMES = ['<script>document.title="run"</script><img src=x>', "=1+1", "../x"]
+
+
+@pytest.fixture(scope="session")
+def daemon(tmp_path_factory):
+    with Daemon(tmp_path_factory.mktemp("data")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def crop_scan(daemon):
+    """A finished scan that no test changes."""
+    return daemon.wait_done(daemon.submit(rows=15, cols=20, exposures_ms=[10, 50], name="Beet", plot="A7"))[
+        "id"
+    ]
+
+
+@pytest.fixture(scope="session", params=HOSTILE_NAMES, ids=["markup", "formula", "path"])
+def hostile_scan(daemon, request):
+    return daemon.wait_done(daemon.submit(name=request.param, plot=request.param, notes=request.param))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched

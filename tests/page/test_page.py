@@ -1,0 +1,174 @@
+"""The page in a real browser. Every visit also checks the console, and that no request leaves the daemon."""
+
+import re
+import zipfile
+
+import numpy as np
+import pytest
+import spectral
+from playwright.sync_api import expect
+
+from hscube.formats import read_cube
+from scanner.processing.indices import compute_index
+from tests.page.browser import PHONE, downloaded, drag, painted, point_at, visit
+from tests.service.daemon import Daemon, until
+
+TOKEN = "a-token-for-the-tests"
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def open_id(page):
+    page.wait_for_url(re.compile("#scan="))
+    return page.url.partition("#scan=")[2]
+
+
+def fits_the_screen(page):
+    return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+@pytest.mark.timeout(400)
+def test_the_whole_job_from_start_to_envi(browser, tmp_path):
+    with Daemon(tmp_path / "data", "--realtime") as daemon, visit(browser, daemon.url) as page:
+        expect(page.locator("#devices")).to_contain_text("Rig ready")
+        order = page.locator("#order")
+        order.get_by_text("More settings").click()
+        for label, text in {"Rows": "12", "Columns": "16", "Name": "North strip"}.items():
+            order.get_by_label(label).fill(text)
+        expect(page.locator("#preset-standard output")).to_have_text(re.compile(r"^[12]\d s$"))
+        press(page, "Start scan")
+        scan_id = open_id(page)
+
+        until(lambda: page.locator("#live").is_visible() and painted(page, "live"))
+        press(page, "Pause")
+        expect(page.locator("#state")).to_have_text("Paused")
+        on_disk = daemon.scan(scan_id)["pixels_done"]
+        assert 0 < on_disk < 192
+        until(lambda: painted(page, "live") == on_disk)
+        press(page, "Resume")
+        verdict = daemon.wait_state(scan_id, "done")["verdict"]
+        expect(page.locator("#verdict")).to_contain_text(verdict["summary"])
+        until(lambda: page.locator("#restored").is_visible() and painted(page, "restored") == 192)
+
+        page.mouse.click(*point_at(page, "restored", 4, 11))
+        expect(page.locator("#choice-text")).to_have_text("Row 4, column 11")
+        expect(page.locator("#chart .restored .spread")).to_be_visible()
+        expect(page.locator("#chart .measured .curve")).to_be_visible()
+
+        page.get_by_label("Show").select_option("NDVI")
+        expect(page.locator("#colour-bar")).to_be_visible()
+        expect(reading := page.locator("#restored figcaption b")).to_contain_text("±")
+        cube = read_cube(daemon.folder(scan_id))
+        shown, sigma = map(float, reading.inner_text().split("±"))
+        assert shown == pytest.approx(compute_index(cube, "NDVI").values[4, 11], abs=sigma / 10)
+
+        press(page, "Download")
+        zipfile.ZipFile(downloaded(page, "Download cube").path()).extractall(tmp_path)
+        image = spectral.open_image(str(next(tmp_path.glob("North-strip-*.hdr"))))
+        np.testing.assert_array_equal(image.asarray(), cube.values)
+
+
+def test_a_box_on_a_preview_is_scanned_where_it_was_drawn(browser, daemon):
+    preview = daemon.wait_done(daemon.submit(preview=True, mode=None))
+    with visit(browser, daemon.url, f"/#scan={preview['id']}") as page:
+        expect(page.locator("#measured")).to_be_visible()
+        drag(page, "measured", (7, 11), (5, 8))
+        press(page, "Scan region")
+        page.get_by_text("More settings").click()
+        page.get_by_label("Rows").fill("6")
+        page.get_by_label("Columns").fill("8")
+        press(page, "Start scan")
+        until(lambda: page.evaluate("location.hash") != f"#scan={preview['id']}")
+        zoom = daemon.wait_done(open_id(page))
+        expect(page.locator("#zoom")).to_be_hidden()
+    pitch_deg, middle = preview["plan"]["pitch_deg"], (preview["plan"]["rows"] - 1) / 2
+    assert zoom["centre_deg"] == pytest.approx([(9.5 - middle) * pitch_deg, (middle - 6) * pitch_deg])
+    assert (zoom["rows"], zoom["cols"]) == (6, 8)
+    assert zoom["pitch_deg"] == pytest.approx(pitch_deg / 2, rel=0.01)
+
+
+def test_scans_are_annotated_found_and_moved_to_the_trash(browser, daemon, crop_scan):
+    scan_id = daemon.wait_done(daemon.submit(name="Edge"))["id"]
+    with visit(browser, daemon.url, f"/#scan={scan_id}") as page:
+        press(page, "Notes")
+        page.get_by_role("textbox", name="Notes").fill("aphids on the margin")
+        press(page, "Save")
+        expect(page.locator("#notes-dialog")).to_be_hidden()
+        page.get_by_label("Search scans").fill("aphids")
+        expect(page.locator("#scans b")).to_have_text(["Edge"])
+        assert downloaded(page, "Table").path().read_text().count("\n") == 2
+        press(page, "Delete")
+        press(page, "Go back")
+        assert daemon.folder(scan_id).exists()
+        press(page, "Delete")
+        press(page, "Move to trash")
+        expect(page.locator("#no-scans")).to_have_text("No scan matches.")
+    assert "aphids" in (daemon.data_dir / "trash" / scan_id / "labels.json").read_text()
+
+
+def test_a_hostile_name_stays_text_in_the_page_and_the_report(browser, daemon, hostile_scan):
+    name = hostile_scan["name"]
+    with visit(browser, daemon.url, f"/#scan={hostile_scan['id']}") as page:
+        expect(page.locator("#title")).to_have_text(name)
+        expect(page.locator("#scans [aria-current=true] b")).to_have_text(name)
+        press(page, "Delete")
+        expect(page.locator("#question-text")).to_contain_text(name)
+        press(page, "Go back")
+        expect(page.locator("#measured")).to_be_visible()
+        assert page.locator("body script, img[src=x]").count() == 0
+        press(page, "Download")
+        report = page.context.new_page()
+        report.set_content(downloaded(page, "Report").path().read_text())
+        expect(report.locator("h1")).to_contain_text(name)
+        assert report.locator("script, img[src=x]").count() == 0
+
+
+def test_an_impossible_scan_is_explained_before_it_starts(browser, daemon):
+    with visit(browser, daemon.url, refusals=[422]) as page:
+        page.get_by_text("More settings").click()
+        for text, words in (("7,5", "decimal points"), ("1", "3.8")):
+            page.get_by_label("Exposures (ms)").fill(text)
+            page.get_by_label("Exposures (ms)").blur()
+            expect(page.locator("#refusal")).to_contain_text(words)
+
+
+def test_a_spectrum_is_compared_with_a_file(browser, daemon, crop_scan):
+    with visit(browser, daemon.url, f"/#scan={crop_scan}") as page:
+        expect(page.locator("#restored")).to_be_visible()
+        drag(page, "restored", (2, 3), (4, 6))
+        expect(page.locator("#legend")).to_contain_text("mean of 12 pixels")
+        page.locator("#reference").set_input_files(downloaded(page, "Save CSV").path())
+        expect(page.locator("#legend .reference")).to_contain_text("NSAD 0.000")
+
+
+def test_the_docs_need_no_internet(browser, daemon):
+    with visit(browser, daemon.url, "/docs") as page:
+        expect(page.get_by_text("/scans/{scan_id}/export")).to_be_visible()
+
+
+def test_a_phone_with_a_token_scans_and_notices_when_the_daemon_is_gone(browser, tmp_path):
+    with (
+        Daemon(tmp_path, "--token", TOKEN) as daemon,
+        visit(browser, daemon.url, f"/?token={TOKEN}", PHONE) as page,
+    ):
+        assert TOKEN not in page.url
+        assert daemon.http.get("/table.csv").status_code == 401
+        press(page, "Take white")
+        press(page, "Take it now")
+        expect(page.locator("#white")).to_contain_text("old")
+        page.get_by_label("Preview").check()
+        assert fits_the_screen(page)
+        press(page, "Start scan")
+        expect(page.locator("#restored")).to_be_visible()
+        page.touchscreen.tap(*point_at(page, "restored", 8, 9))
+        expect(page.locator("#choice-text")).to_have_text("Row 8, column 9")
+        expect(page.locator("#chart .restored .curve")).to_be_visible()
+        assert fits_the_screen(page)
+        assert downloaded(page, "Save CSV").suggested_filename.endswith("rows-8-8-cols-9-9.csv")
+
+        page.route("**/health", lambda route: route.fulfill(body="half an answer"))
+        expect(page.locator("#devices")).to_have_text("No connection")
+        page.unroute("**/health")
+        expect(page.locator("#trouble")).to_be_hidden()
