@@ -56,7 +56,7 @@ def _write_hdf5(path: Path, result: Result, analysis: Analysis) -> None:
 
 def _write_csv(path: Path, result: Result, analysis: Analysis) -> None:
     rows_at, cols_at = np.indices(analysis.valid.shape)
-    columns = {"row": rows_at, "col": cols_at}
+    columns: dict[str, Array] = {"row": rows_at, "col": cols_at}
     columns |= {name: values for name, (values, _) in _layers(analysis).items()}
     pixels = zip(*(column.ravel().tolist() for column in columns.values()), strict=True)
     rows = [dict(zip(columns, pixel, strict=True), source=result.source) for pixel in pixels]

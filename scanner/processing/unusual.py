@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from hscube.bands import bin_bands, crop_bands
+from hscube.bands import all_flags, bin_bands, crop_bands
 from hscube.cube import Array, Cube
 from hscube.errors import InputError
 from scanner.processing.canopy import valid_pixels, vegetation_mask
@@ -73,12 +73,12 @@ def unusual_pixels(cube: Cube) -> UnusualMap:
 def _features(cube: Cube) -> tuple[Array, Array, Array]:
     """Return broad bands and their variance, and the pixels that have all of them."""
     binned = bin_bands(crop_bands(cube, *_RANGE_NM), _BIN_NM)
-    valid, good = valid_pixels(cube), binned.flags == 0
-    binned = binned.select(bands=good[valid].sum(axis=0) >= 0.9 * valid.sum())
+    valid, good = valid_pixels(cube), all_flags(binned) == 0
+    binned = binned.select(bands=np.sum(good & valid[..., None], axis=(0, 1)) >= 0.9 * valid.sum())
     if binned.bands_nm.size < _MIN_BINS:
         raise InputError(f"Finding unusual pixels needs {_MIN_BINS} good bands of {_BIN_NM:g} nm.")
     noise = np.zeros_like(binned.values) if binned.noise is None else binned.noise
-    known = valid & ~np.any(binned.flags, axis=2) & np.isfinite(noise).all(axis=2)
+    known = valid & ~all_flags(binned).any(axis=2) & np.isfinite(noise).all(axis=2)
     return binned.values.astype(float), noise.astype(float) ** 2 + _MODEL_ERROR**2, known
 
 
