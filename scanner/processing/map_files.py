@@ -55,8 +55,8 @@ def _write_hdf5(path: Path, result: Result, analysis: Analysis) -> None:
 
 
 def _write_csv(path: Path, result: Result, analysis: Analysis) -> None:
-    rows_at, cols_at = np.indices(analysis.valid.shape)
-    columns: dict[str, Array] = {"row": rows_at, "col": cols_at}
+    places = np.argwhere(np.ones_like(analysis.valid))
+    columns = {"row": places[:, 0], "col": places[:, 1]}
     columns |= {name: values for name, (values, _) in _layers(analysis).items()}
     pixels = zip(*(column.ravel().tolist() for column in columns.values()), strict=True)
     rows = [dict(zip(columns, pixel, strict=True), source=result.source) for pixel in pixels]
