@@ -57,7 +57,8 @@ class Controls:
         self._folder = data_dir / FOLDER_NAME
         self._folder.mkdir(parents=True, exist_ok=True)
         with (self._folder / "memory.bin").open("a+b") as file:
-            file.truncate(ctypes.sizeof(Memory))
+            if file.tell() < ctypes.sizeof(Memory):  # Windows cannot resize it while it is mapped
+                file.truncate(ctypes.sizeof(Memory))
             self.memory = Memory.from_buffer(mmap.mmap(file.fileno(), 0))
         self._due_s, self._times = self.memory.due_s, self.memory.times
 

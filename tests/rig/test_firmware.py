@@ -4,6 +4,8 @@ import os
 
 import pytest
 import serial
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from firmware_sim.settings import Simulation
 from firmware_sim.simulator import Simulator
@@ -136,3 +138,21 @@ def test_the_driver_reaches_it_on_a_real_terminal(tmp_path):
         assert motors.position() == (10, -20)
         motors.close()
     assert simulator.shafts.steps == (400, -800)
+
+
+WORDS = [
+    *("G0", "G1", "G4P0", "G91", "G90", "G92", "G93", "G94", "G53", "X1", "X-40.5", "Y0.01", "F9000", "F30"),
+    *("$J=", "$X", "$H", "$$", "?", "!", "~", "\x18", "\x85", "(", ";", ".", "\r"),
+]
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.lists(st.sampled_from(WORDS), max_size=5), st.floats(0, 0.1)), max_size=12))
+def test_a_reset_brings_it_back_from_any_dialogue(tmp_path_factory, dialogue):
+    grbl = Terminal(tmp_path_factory.mktemp("grbl"))
+    grbl.say(b"$X\n")
+    for words, seconds in dialogue:
+        grbl.say("".join([*words, "\n"]).encode("latin-1"), seconds)
+    assert BANNER in grbl.say(b"\x18", 2)
+    grbl.say(b"$X\nG0 X3 Y4\n", 10)
+    assert grbl.say(b"?")[0].startswith("<Idle|MPos:3.000,4.000,")
