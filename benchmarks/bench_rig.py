@@ -6,8 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
+from skimage.transform import resize
 
 from firmware_sim.controls import Controls
+from hscube.cube import Cube
 from scanner.acquire.control import Unattended
 from scanner.acquire.references import capture_reference
 from scanner.acquire.scan import run_scan
@@ -32,7 +35,7 @@ class BenchRig:
         """Start or resume a scan, and return its folder."""
         folder = self.folder / name
         with open_rig(self.options) as rig:
-            self._simulator = rig.simulator
+            self.simulator = rig.simulator
             asked = ScanRequest(**request)
             run_scan(rig, self.config, asked, folder, self.references, control or Unattended(), confirmed)
         return folder
@@ -43,13 +46,21 @@ class BenchRig:
 
     def truth(self, folder: Path, wavelengths_nm):
         """Return the scene's reflectance at the cells of the last scan."""
-        return self._simulator.truth(RawScan(folder).header.grid.directions_deg, wavelengths_nm)
+        return self.simulator.truth(RawScan(folder).header.grid.directions_deg, wavelengths_nm)
 
 
 @contextmanager
 def temporary_rig(config=None, **simulation) -> Iterator[BenchRig]:
     with tempfile.TemporaryDirectory() as folder:
         yield BenchRig(Path(folder), config, **simulation)
+
+
+def blurred(cube: Cube, sigma_pixels: float, shape=None) -> Cube:
+    """Return a scene resampled to `shape`, then blurred by a Gaussian."""
+    values = cube.values.astype(np.float32)
+    if shape:
+        values = resize(values, shape, order=1, mode="edge", anti_aliasing=False)
+    return Cube(gaussian_filter(values, (sigma_pixels, sigma_pixels, 0), mode="nearest"), cube.wavelengths_nm)
 
 
 def within(cube, low_nm, high_nm):

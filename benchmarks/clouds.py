@@ -4,10 +4,12 @@ python -m benchmarks.clouds [--first-seed N] [--sweep]
 """
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.bench_rig import temporary_rig, within
+from benchmarks.bench_rig import blurred, temporary_rig, within
+from hscube.crop import crop_scene
 from hscube.cube import Flag
 from scanner.geometry.plan import plan_scan
 from scanner.processing.reflectance import reflectance_of
@@ -26,20 +28,24 @@ def misses_and_flags(rig, folder, other_white=None):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--scene", help="a cube; left out: the built-in crop")
+    parser.add_argument(
+        "--scene", type=Path, help="a cube; left out: the built-in crop, blurred by 1.5 pixels"
+    )
     parser.add_argument("--sweep", action="store_true", help="45 x 90 at 10 ms, not 30 x 40 at 10,50,200")
     given = parser.parse_args()
     request = {"rows": 45, "cols": 90, "exposures_ms": [10]} if given.sweep else {}
+    grid = ScanRequest(**request)
+    scene = given.scene or blurred(crop_scene(grid.rows, grid.cols, 0).cube, 1.5)
 
-    with temporary_rig(scene=given.scene) as rig:
+    with temporary_rig(scene=scene) as rig:
         folder = rig.scan(**request)
         clear_s = RawScan(folder).duration_s
-        measuring_s = plan_scan(ScanRequest(**request), rig.config, True).measuring_s
+        measuring_s = plan_scan(grid, rig.config, True).measuring_s
         print(f"clear sky: {clear_s:.1f} s, whites {clear_s / measuring_s - 1:.1%}, ", end="")
         print(f"within 3%: {1 - misses_and_flags(rig, folder)[0].mean():.1%}")
     print("seed  within 3%  flagged  misses flagged  longer  with one white")
     for seed in range(given.first_seed, given.first_seed + 5):
-        with temporary_rig(clouds=True, seed=seed, scene=given.scene) as rig:
+        with temporary_rig(clouds=True, seed=seed, scene=scene) as rig:
             folder = rig.scan(**request)
             missed, flagged = misses_and_flags(rig, folder)
             one_white = misses_and_flags(rig, folder, read_white(folder))[0]

@@ -14,9 +14,13 @@ from scipy.ndimage import median_filter
 from hscube.cube import Array
 from scanner.devices.interfaces import PositionReport
 from scanner.geometry.motion import Timeline
+from scanner.geometry.path import RUN_UP_S
 
 _REPORT_JITTER_S = 0.0005
-_WANDER_RAMPING, _WANDER_CRUISING = 1.5e-3, 4e-6  # variance of the delay, in s^2 per second
+# Stepping takes most of Grbl's processor near its 30 kHz, and it then answers this much later, or not.
+_BUSY_LATENESS_S, _BUSY_STEPS_S = 0.012, 30_000
+_WANDER_RAMPING, _WANDER_CRUISING = 2e-4, 2e-6  # variance of the delay, in s^2 per second
+_START_DOUBT_S = 0.03
 _JUMP_SIGMAS = 4.0
 _OFF_PATH_DEG = 0.2
 _SMOOTHED_REPORTS = 8
@@ -36,7 +40,7 @@ class _Fix:
 class Tracker:
     def __init__(self, timeline: Timeline, step_deg: float, started_s: float) -> None:
         self._timeline, self._step_deg = timeline, step_deg
-        self._fixes = [_Fix(0.0, 0.0, started_s, 0.02**2, 0.0)]
+        self._fixes = [_Fix(0.0, 0.0, started_s, 0.0, 0.0)]
         self._times_s = [started_s]
 
     @property
@@ -44,7 +48,9 @@ class Tracker:
         return self._times_s[-1]
 
     def _wander(self, planned_s: Array) -> Array:
-        return _WANDER_RAMPING * self._timeline.ramping_until(planned_s) + _WANDER_CRUISING * planned_s
+        starting = _START_DOUBT_S**2 * np.minimum(planned_s / RUN_UP_S, 1)
+        ramping = _WANDER_RAMPING * self._timeline.ramping_until(planned_s)
+        return np.asarray(starting + ramping + _WANDER_CRUISING * planned_s)
 
     def observe(self, report: PositionReport) -> None:
         last, timeline = self._fixes[-1], self._timeline
@@ -57,9 +63,13 @@ class Tracker:
             or not last.planned_s < planned_s < timeline.duration_s
         ):
             return  # at rest, a position tells no time
-        noise = _REPORT_JITTER_S**2 + (self._step_deg / 2 / max(speed_deg_s, 1e-3)) ** 2
         wander = float(self._wander(np.array(planned_s)))
-        variance, surprise_s = last.variance + wander - last.wander, report.asked_s - planned_s - last.delay_s
+        variance = last.variance + wander - last.wander
+        surprise_s = report.asked_s - planned_s - last.delay_s
+        noise = _REPORT_JITTER_S**2 + (self._step_deg / 2 / max(speed_deg_s, 1e-3)) ** 2
+        if surprise_s < 0:  # a late answer makes the prisms seem early, and never late
+            steps_per_s = np.abs(after - before).max() / 0.002 / self._step_deg
+            noise += (_BUSY_LATENESS_S * (steps_per_s / _BUSY_STEPS_S) ** 2) ** 2
         jump_s = abs(surprise_s) if surprise_s**2 > _JUMP_SIGMAS**2 * (variance + noise) else 0.0
         gain = 1.0 if jump_s else variance / (variance + noise)
         self._fixes.append(_Fix(planned_s, wander, last.delay_s + gain * surprise_s, gain * noise, jump_s))
@@ -87,7 +97,9 @@ class Tracker:
         behind = wander - wanders[np.maximum(after - 1, 0)]
         ahead = np.append(wanders, np.inf)[after] - wander
         doubt_s = np.sqrt(1 / (1 / np.maximum(behind, 1e-12) + 1 / np.maximum(ahead, 1e-12)))
-        return planned_s, doubt_s + np.array([*(fix.jump_s for fix in fixes), 0.0])[after]
+        jumps_s = np.array([*(fix.jump_s for fix in fixes), 0.0])
+        # A planner that has just starved has not yet recovered.
+        return planned_s, doubt_s + np.maximum(jumps_s, np.append(0, jumps_s[:-1]) / 2)[after]
 
 
 def frame_ends(received_s: Array, period_s: float) -> tuple[Array, Array]:

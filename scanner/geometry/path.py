@@ -13,6 +13,8 @@ from scanner.geometry.risley import Risley, nearest_turn
 SHORTEST_LEG_S = 0.008  # Grbl parses a line in up to 5 ms while it steps fast
 _LONGEST_LEG_DEG = 0.25  # of the beam; a longer straight move of the prisms bows away from the row
 _SHORTEST_LEG_DEG = 0.05  # of the beam; shorter legs are a few steps long, and zigzag
+_RUN_UP_LEGS, _RUN_UP_LEG_DEG = 4, 1.5
+RUN_UP_S = _RUN_UP_LEGS * SHORTEST_LEG_S
 _STILL_AT_A_TURN_S = 0.005  # so near a stop, the beam has not yet left its row
 
 
@@ -44,6 +46,15 @@ def stretches(cells: Array) -> list[Stretch]:
         edges = np.flatnonzero(np.diff(cells[row], prepend=False, append=False)).reshape(-1, 2) - [0, 1]
         found += [Stretch(row, *ends) for ends in (edges[::-1, ::-1] if row % 2 else edges).tolist()]
     return found
+
+
+def _run_up(angles_deg: Array) -> Array:
+    """Return corners that lead up to a row from the side, so that no position is passed twice.
+
+    Grbl runs a stream's first legs before it has read the rest, so their timing cannot be foreseen.
+    """
+    side = np.eye(2)[np.abs(angles_deg[1] - angles_deg[0]).argmin()]
+    return np.asarray(angles_deg[0] - np.arange(_RUN_UP_LEGS, 0, -1)[:, None] * _RUN_UP_LEG_DEG * side)
 
 
 @dataclass(frozen=True)
@@ -78,9 +89,15 @@ class SweepPlanner:
         for stretch in wanted:
             angles, leg_speeds = self._along(stretch)
             angles = self._in_steps(angles + (nearest_turn(angles[0], last) - angles[0]))
-            if corners and np.array_equal(angles[0], last):
+            if not corners:
+                corners, speeds, count = (
+                    [_run_up(angles)],
+                    [[_RUN_UP_LEG_DEG / SHORTEST_LEG_S] * _RUN_UP_LEGS],
+                    _RUN_UP_LEGS,
+                )
+            elif np.array_equal(angles[0], last):
                 angles, count = angles[1:], count - 1
-            elif corners:
+            else:
                 speeds.append([np.inf])
             corners.append(angles)
             speeds.append(list(leg_speeds))

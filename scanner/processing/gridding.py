@@ -39,7 +39,7 @@ def sweep_row(frames: Layers, frame_cols: Array, grid: Grid) -> Layers:
         cells = covered[np.abs(covered - np.clip(covered, *frame_cols[run[[0, -1]]])) < WIDEST_GAP / 2]
         if cells.size:
             pooling = _pool_close_frames(frame_cols[run])
-            weights = Spline(pooling @ frame_cols[run]).weights(cells) @ pooling
+            weights = Spline(pooling @ frame_cols[run]).weights(cells, smear=1) @ pooling
             for layer, part in zip(
                 row, resample(weights, Layers(*(each[run] for each in frames))), strict=True
             ):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hscube.cube import Array, Cube, Flag
 from hscube.errors import InputError
@@ -67,6 +68,8 @@ def compute_signals(folder: Path, exposure_ms: float | None = None) -> tuple[Cub
     return replace(scene, attrs=attrs), replace(light, attrs=attrs, noise=None)
 
 
+# The products are small, and on a busy laptop BLAS threads that wait for each other take ten times as long.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def _on_grid(
     raw: RawScan, radiometry: Radiometry, calibrate: Calibrate, exposure_ms: float | None, follows_light: bool
 ) -> Layers:

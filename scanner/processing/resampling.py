@@ -18,15 +18,21 @@ class Layers(NamedTuple):
 
 
 class Spline:
-    """The weights of the cubic spline through values at `knots`, held flat past its ends."""
+    """The weights of the cubic spline through values at `knots`, carried on at half its slope past its ends."""
 
     def __init__(self, knots: Array) -> None:
         self._knots = knots
         self._basis = make_interp_spline(knots, np.eye(len(knots)), k=min(3, len(knots) - 1))
 
-    def weights(self, targets: Array) -> Array:
-        """Return (target, knot)."""
-        weights = self._basis(np.clip(targets, self._knots[0], self._knots[-1])).astype(np.float32)
+    def weights(self, targets: Array, smear: float = 0.0) -> Array:
+        """Return (target, knot). Each value is taken to be the mean over a width of `smear`."""
+        inside = np.clip(targets, self._knots[0], self._knots[-1])
+        # Half way between holding the end's value, which suits a rough scene, and following a smooth one.
+        mirrored = np.clip(inside - np.clip(targets - inside, -1, 1), self._knots[0], self._knots[-1])
+        weights = 1.5 * self._basis(inside) - 0.5 * self._basis(mirrored)
+        if smear and self._basis.k == 3:
+            weights -= smear**2 / 24 * self._basis(inside, nu=2)
+        weights = weights.astype(np.float32)
         weights[np.abs(weights) < 1e-6] = 0  # their squares would be subnormal, which is slow
         return np.asarray(weights)
 

@@ -105,7 +105,7 @@ def _survey(probe: Probe, camera: Camera) -> Survey:
     focal_pixels = _MAP_COLS / 2 / np.tan(np.radians(camera.field_deg / 2))
     radius_deg = np.degrees(np.arctan(_AIM_SHARE * min(field.shape) / 2 / focal_pixels))
     aims = min(radius_deg, probe.risley.reach_deg / 2) * np.exp(2j * np.pi * np.arange(_AIMS) / _AIMS)
-    angles_deg, slopes = [], []
+    angles_deg, slopes = [], list[complex]()
     for branch in BRANCHES:
         found_before = len(slopes)
         for aim in branch * aims:

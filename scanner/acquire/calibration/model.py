@@ -4,8 +4,8 @@ The two solutions must put each edge in one place, which gives the difference of
 a small asymmetry that grows with its square, the wedge. Level edges give the zeros' mean.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -13,16 +13,26 @@ from scipy.optimize import least_squares
 from hscube.cube import Array
 from scanner.config import Pointing
 from scanner.geometry.grid import lattice
-from scanner.geometry.risley import DESIGN_NM, Risley
+from scanner.geometry.risley import Risley
 from scanner.store.references import PanelPlace
 
 # A panel is the u or v of its four sides, in this order.
 SIDE_AXES, OUTWARD = np.array([0, 0, 1, 1]), np.array([-1, 1, -1, 1])
+# A fit's values are the two zeros, the wedge, the sides, and by how much the first wedge exceeds the second.
+MOUNTING, WEDGE, SIDES, EXCESS = slice(0, 3), 2, slice(3, 7), 7
 STATED_WITHIN_DEG = 0.01  # how exact a place from the config is taken to be
-_LEAST_SCATTER_DEG, _EXACT_DEG = 1e-4, 1e-6
 # So weak that it holds still only what nothing shows, such as a side that is out of reach.
-_START_WITHIN = np.array([30, 30, 3, 1, 1, 1, 1])
+_START_WITHIN_DEG = np.array([30, 30, 3, 1, 1, 1, 1, 0.1])
+_LEAST_SCATTER_DEG = 1e-4
 _WEDGES_DEG = (0.5, 20.0)
+
+
+class Known(NamedTuple):
+    """What a fit takes from elsewhere than the edges."""
+
+    sides_deg: Array | None = None
+    wedge_deg: float | None = None
+    equal_wedges: bool = True
 
 
 def sides_of(place: PanelPlace) -> Array:
@@ -32,11 +42,6 @@ def sides_of(place: PanelPlace) -> Array:
 def place_of(sides_deg: Array) -> PanelPlace:
     ends = sides_deg.reshape(2, 2)
     return PanelPlace(centre_deg=ends.mean(axis=1).tolist(), size_deg=np.ptp(ends, axis=1).tolist())
-
-
-def beyond(sides_deg: Array, directions_deg: Array) -> Array:
-    """Return how far each direction lies outside each side, (..., side)."""
-    return np.asarray((directions_deg[..., SIDE_AXES] - sides_deg) * OUTWARD)
 
 
 def mounted(pointing: Pointing, mounting: Array) -> Pointing:
@@ -50,7 +55,7 @@ def disagreement_deg(believed: Pointing, true: Pointing) -> Array:
     """Return how far from its aim the beam lands, all over the usable field and in both solutions."""
     risley = Risley(believed)
     aims = lattice(risley.usable_reach_deg / 8.001, risley.usable_reach_deg)
-    seen = Risley(true).direction(risley.angles(aims, [[1], [-1]]), DESIGN_NM)
+    seen = Risley(true).direction(risley.angles(aims, [[1], [-1]]))
     return np.asarray(np.linalg.norm(seen - aims, axis=-1))
 
 
@@ -58,11 +63,12 @@ def disagreement_deg(believed: Pointing, true: Pointing) -> Array:
 class Fit:
     pointing: Pointing
     sides_deg: Array
-    covariance: Array  # of the two zeros, the wedge and the four sides
+    covariance: Array
+    excess_deg: float = 0.0
 
     @classmethod
     def guessed(cls, pointing: Pointing, place: PanelPlace) -> Self:
-        return cls(pointing, sides_of(place), np.diag(_START_WITHIN**2.0))
+        return cls(pointing, sides_of(place), np.diag(_START_WITHIN_DEG**2))
 
     @property
     def place(self) -> PanelPlace:
@@ -70,61 +76,76 @@ class Fit:
 
     @property
     def values(self) -> Array:
-        return np.array([*self.pointing.zero_deg, self.pointing.wedge_deg, *self.sides_deg])
+        return np.array([*self.pointing.zero_deg, self.pointing.wedge_deg, *self.sides_deg, self.excess_deg])
 
     @property
     def sigmas(self) -> Array:
-        return np.sqrt(np.diag(self.covariance))
+        return np.asarray(np.sqrt(np.diag(self.covariance)))
 
     @property
     def doubt_deg(self) -> float:
         """One sigma of the pointing, where in the field it is worst."""
-        variances, axes = np.linalg.eigh(self.covariance[:3, :3])
-        others = self.values[:3] + (axes * np.sqrt(variances)).T
+        variances, axes = np.linalg.eigh(self.covariance[MOUNTING, MOUNTING])
+        others = self.values[MOUNTING] + (axes * np.sqrt(np.abs(variances))).T
         shifts = [disagreement_deg(self.pointing, mounted(self.pointing, other)) for other in others]
         return float(np.linalg.norm(shifts, axis=0).max())
 
+    def seen_deg(self, angles_deg: Array) -> Array:
+        """Return the beam's directions, with what unequal wedges add to first order."""
+        risley, pointing = Risley(self.pointing), self.pointing
+        true_deg = pointing.zero_deg + angles_deg * (-1 if pointing.mirrored else 1)
+        first, second = np.exp(1j * np.radians(true_deg)).T
+        added = (first - second) * risley.reach_deg * self.excess_deg / pointing.wedge_deg / 4
+        return np.asarray(risley.direction(angles_deg) + np.column_stack([added.real, added.imag]))
+
     def misses_deg(self, angles_deg: Array) -> Array:
-        """Return how far outside the panel's outline these motor angles look."""
-        return np.asarray(beyond(self.sides_deg, Risley(self.pointing).direction(angles_deg)).max(axis=-1))
+        """Return how far outside the panel's outline these (point, 2) motor angles look."""
+        return np.asarray(((self.seen_deg(angles_deg)[:, SIDE_AXES] - self.sides_deg) * OUTWARD).max(axis=1))
 
-    def refitted(
-        self, angles_deg: Array, stated_sides_deg: Array | None = None, exact_wedge_deg: float | None = None
-    ) -> "Fit":
-        """Fit these edge points, from here. Stated sides count as further measurements."""
-        values, scatter_deg = self.values, 0.1
-        values[2] = exact_wedge_deg or values[2]
+    def refitted(self, angles_deg: Array, known: Known) -> "Fit":
+        """Fit these edge points, starting from here."""
+        start, free = self.values, np.ones(len(self.values), bool)
+        if known.wedge_deg:
+            start[SIDES] *= known.wedge_deg / start[WEDGE]
+            start[WEDGE], free[WEDGE] = known.wedge_deg, False
+        if known.equal_wedges:
+            start[EXCESS], free[EXCESS] = 0, False
+        low, high = np.full((2, len(start)), [[-np.inf], [np.inf]])
+        low[WEDGE], high[WEDGE] = _WEDGES_DEG
 
-        def residuals(trial: Array) -> Array:
+        def trying(moved: Array) -> Fit:
+            values = start.copy()
+            values[free] = moved
+            return Fit(
+                mounted(self.pointing, values[MOUNTING]), values[SIDES], self.covariance, values[EXCESS]
+            )
+
+        def residuals(moved: Array) -> Array:
+            trial = trying(moved)
+            # Or a smaller wedge would win by shrinking every miss.
+            unit_deg = scatter_deg * trial.pointing.wedge_deg / start[WEDGE]
             parts = [
-                self._with(trial).misses_deg(angles_deg) / scatter_deg,
-                (trial - self.values) / _START_WITHIN,
+                trial.misses_deg(angles_deg) / unit_deg,
+                (moved - start[free]) / _START_WITHIN_DEG[free],
             ]
-            if stated_sides_deg is not None:
-                parts.append((trial[3:] - stated_sides_deg) / STATED_WITHIN_DEG)
-            if exact_wedge_deg:
-                parts.append((trial[2:3] - exact_wedge_deg) / _EXACT_DEG)
+            if known.sides_deg is not None:
+                parts.append((trial.sides_deg - known.sides_deg) / STATED_WITHIN_DEG)
             return np.concatenate(parts)
 
-        low, high = np.full((2, 7), [[-np.inf], [np.inf]])
-        low[2], high[2] = _WEDGES_DEG
-        # The scatter sets both the weights and what counts as a stray point.
-        for _ in range(4):
+        moved, scatter_deg = start[free], 0.1
+        for _ in range(5):  # the scatter sets both the weights and what counts as a stray point
             found = least_squares(
-                residuals, values, bounds=(low, high), x_scale="jac", loss="soft_l1", f_scale=2
+                residuals, moved, bounds=(low[free], high[free]), x_scale="jac", loss="soft_l1", f_scale=2
             )
-            values, used_deg = found.x, scatter_deg
-            scatter_deg = _scatter_deg(self._with(values).misses_deg(angles_deg))
-        jacobian = found.jac
-        jacobian[: len(angles_deg)] *= used_deg / scatter_deg
-        fit = self._with(values)
-        return Fit(fit.pointing, fit.sides_deg, np.linalg.inv(jacobian.T @ jacobian))
-
-    def _with(self, values: Array) -> "Fit":
-        return Fit(mounted(self.pointing, values[:3]), values[3:], self.covariance)
+            moved = found.x
+            scatter_deg = _scatter_deg(trying(moved).misses_deg(angles_deg), len(moved))
+        covariance = np.zeros_like(self.covariance)
+        covariance[np.ix_(free, free)] = np.linalg.inv(found.jac.T @ found.jac)
+        return replace(trying(moved), covariance=covariance)
 
 
-def _scatter_deg(misses_deg: Array) -> float:
-    """Return the misses' sigma, without the worst tenth and allowing for the seven fitted values."""
+def _scatter_deg(misses_deg: Array, fitted: int) -> float:
+    """Return the misses' sigma, without the worst tenth and allowing for the fitted values."""
     typical = np.quantile(np.abs(misses_deg), 0.9) / 1.645
-    return max(float(typical * np.sqrt(len(misses_deg) / max(len(misses_deg) - 7, 1))), _LEAST_SCATTER_DEG)
+    spare = max(len(misses_deg) - fitted, 1)
+    return max(float(typical * np.sqrt(len(misses_deg) / spare)), _LEAST_SCATTER_DEG)

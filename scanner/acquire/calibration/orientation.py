@@ -5,7 +5,7 @@ No measurement on the panel tells them apart, so it takes some knowledge of wher
 
 import numpy as np
 
-from scanner.acquire.calibration.model import Fit, mounted
+from scanner.acquire.calibration.model import MOUNTING, Fit, mounted
 from scanner.acquire.calibration.records import PanelHalf
 from scanner.config import Pointing
 
@@ -16,12 +16,12 @@ _CLEAR_OF_THE_AXIS_DEG = 1.0
 def flipped(fit: Fit) -> Fit:
     """Return the fit that sees everything at (u, -v)."""
     pointing = fit.pointing.model_copy(update={"mirrored": not fit.pointing.mirrored})
-    mounting = fit.values[:3] * [-1, -1, 1]
+    mounting = fit.values[MOUNTING] * [-1, -1, 1]
     return Fit(mounted(pointing, mounting), fit.sides_deg[[0, 1, 3, 2]] * [1, 1, -1, -1], fit.covariance)
 
 
 def _quarter_turned(fit: Fit) -> Fit:
-    pointing = mounted(fit.pointing, fit.values[:3] + np.array([90, 90, 0]))
+    pointing = mounted(fit.pointing, fit.values[MOUNTING] + np.array([90, 90, 0]))
     return Fit(pointing, fit.sides_deg[[3, 2, 0, 1]] * [-1, -1, 1, 1], fit.covariance)
 
 
@@ -42,7 +42,7 @@ def oriented(
 
     def quarters_turned(way: Fit) -> int:
         turn = np.exp(1j * np.radians(np.subtract(way.pointing.zero_deg, believed.zero_deg))).sum()
-        return round(abs(np.angle(turn, deg=True)) / 90)
+        return round(abs(float(np.angle(turn, deg=True))) / 90)
 
     def least_turned(candidates: list[Fit]) -> list[Fit]:
         least = min(map(quarters_turned, candidates))

@@ -10,9 +10,10 @@ from hscube.cube import Array
 from scanner.acquire.calibration.camera import CameraCannotTell, Survey, survey
 from scanner.acquire.calibration.edges import EdgeFinder, rough_outline
 from scanner.acquire.calibration.latency import Latency, measure_latency
-from scanner.acquire.calibration.model import STATED_WITHIN_DEG, Fit, sides_of
+from scanner.acquire.calibration.model import WEDGE, Fit, Known
 from scanner.acquire.calibration.orientation import oriented
 from scanner.acquire.calibration.records import STEPS, Calibration, Knowledge, report_path
+from scanner.acquire.calibration.scale import Scale, settle_scale
 from scanner.acquire.control import Control, NeedsUser
 from scanner.acquire.panel import locate_panel
 from scanner.acquire.probe import Probe
@@ -21,6 +22,7 @@ from scanner.acquire.setup import stored_dark
 from scanner.config import Pointing
 from scanner.devices.connect import RigOptions, with_panel
 from scanner.devices.interfaces import Rig, StreamingMotors
+from scanner.geometry.risley import Risley
 from scanner.store.references import CameraMount, PanelPlace, References
 
 AIM_DEG = 0.02  # a tenth of the usual pixel
@@ -28,7 +30,6 @@ _WORST_SIGMA_DEG = 0.1
 _LONGEST_LATENCY_MS = 25.0  # waited for after each move, until the real one is known
 _ROUGH_MISS_DEG, _ROUGH_TRIES = 0.05, 2
 _FEWEST_POINTS, _STRAY_SHARE = 10, 0.1
-_NOTABLE_WEDGE_SHARE = 0.005
 # Points on each side, the first stride across the edge in degrees, and how often that is halved.
 _NEAR, _EXACT, _CHECK = (2, 0.008, 3), (9, 0.001, 2), (2, 0.002, 0)
 _NOT_A_RECTANGLE = (
@@ -79,29 +80,33 @@ class _Procedure:
         latency = self._latency(fit)
         timing = {"frame_latency_ms": latency.ms if latency else config.pointing.frame_latency_ms}
         self._begin("measuring the edges")
-        fit = self._exact_fit(replace(fit, pointing=fit.pointing.model_copy(update=timing)))
+        fit, wedge_witness, remarks = self._exact_fit(
+            replace(fit, pointing=fit.pointing.model_copy(update=timing))
+        )
         self._begin("checking the result")
         misses_deg = self._checked_misses(fit)
         result = Calibration(
             pointing=fit.pointing.model_copy(update={"calibrated": True}),
             zero_sigma_deg=fit.sigmas[:2].max(),
-            wedge_sigma_deg=None if self._knowledge.keep_wedge else fit.sigmas[2],
+            wedge_sigma_deg=fit.sigmas[WEDGE],
+            wedge_witness=wedge_witness,
             latency_sigma_ms=latency.sigma_ms if latency else None,
             pointing_sigma_deg=fit.doubt_deg,
             mirror_witness=witness,
             checked_points=len(misses_deg),
             worst_miss_deg=misses_deg.max(),
+            panel=fit.place,
             duration_s=self._rig.clock.now() - started_s,
-            remarks=self._remarks,
+            remarks=remarks + self._remarks,
         )
-        self._store(result, fit.place, pictures.mount(fit.pointing) if pictures else None)
+        self._store(result, pictures.mount(fit.pointing) if pictures else None)
         return result
 
-    def _store(self, result: Calibration, place: PanelPlace, mount: CameraMount | None) -> None:
+    def _store(self, result: Calibration, mount: CameraMount | None) -> None:
         """One write holds the pointing and all that is measured by it."""
         stated_deg = self._config.panel.centre_deg
         self._references.remember(
-            pointing=result.pointing, panel=place, panel_configured_at=stated_deg, camera_mount=mount
+            pointing=result.pointing, panel=result.panel, panel_configured_at=stated_deg, camera_mount=mount
         )
         with replacing(report_path(self._references.folder)) as path:
             path.write_text(result.model_dump_json(indent=1), "utf-8")
@@ -126,7 +131,7 @@ class _Procedure:
         for _ in range(_ROUGH_TRIES):  # a cloud's edge may spoil one
             if len(angles_deg := rough_outline(self._probe, place)) < _FEWEST_POINTS:
                 raise NeedsUser("Too little of the panel is within reach. Move it toward the axis.")
-            if not _misses_by_more(fit := guess.refitted(angles_deg), angles_deg, _ROUGH_MISS_DEG):
+            if not _misses_by_more(fit := guess.refitted(angles_deg, Known()), angles_deg, _ROUGH_MISS_DEG):
                 return fit
         raise NeedsUser(_NOT_A_RECTANGLE)
 
@@ -154,52 +159,32 @@ class _Procedure:
             raise NeedsUser(_NOT_A_RECTANGLE)
         return angles_deg
 
-    def _exact_fit(self, rough: Fit) -> Fit:
-        near = rough.refitted(self._outline(rough, *_NEAR))
+    def _exact_fit(self, rough: Fit) -> Scale:
+        near = rough.refitted(self._outline(rough, *_NEAR), Known())
         angles_deg = self._outline(near, *_EXACT)
-        fit = self._with_rulers(near.refitted(angles_deg), angles_deg)
+        stated_wedge_deg, keep = self._options.config.pointing.wedge_deg, self._knowledge.keep_wedge
+        scale = settle_scale(near, angles_deg, self._config.panel, stated_wedge_deg, keep)
+        fit = scale.fit
         if _misses_by_more(fit, angles_deg, AIM_DEG):
             raise NeedsUser(_NOT_A_RECTANGLE)
+        # Scans take the wedges as equal, which costs half their difference in the middle of the field.
+        if (
+            unequal_deg := abs(fit.excess_deg) * Risley(fit.pointing).reach_deg / fit.pointing.wedge_deg / 2
+        ) > AIM_DEG:
+            self._remarks.append(
+                f"The two wedges differ, which moves the beam by up to {unequal_deg:.2f} degrees."
+            )
         if fit.doubt_deg > _WORST_SIGMA_DEG:
             raise NeedsUser(
                 f"The edges fix the pointing only to {fit.doubt_deg:.2f} degrees, and the limit is "
-                f"{_WORST_SIGMA_DEG:g}. Use a larger panel, state its exact place in the config, or add "
-                "--keep-wedge."
+                f"{_WORST_SIGMA_DEG:g}. Use a larger panel, or state its exact place and the wedge in the "
+                "config."
             )
-        if fit.doubt_deg > AIM_DEG / 2:
+        if fit.doubt_deg > AIM_DEG:
             self._remarks.append(
-                f"Roll and scale may be over {AIM_DEG:g} degrees off at the field's edge. A larger panel, "
-                "or its exact place in the config, fixes them better."
+                "A larger panel, or its exact place in the config, fixes roll and scale better."
             )
-        return fit
-
-    def _with_rulers(self, fit: Fit, angles_deg: Array) -> Fit:
-        """Add the config's wedge if that is to be kept, and its panel unless the edges contradict that."""
-        stated_wedge_deg, panel = self._options.config.pointing.wedge_deg, self._config.panel
-        kept_deg = stated_wedge_deg if self._knowledge.keep_wedge else None
-        if (
-            abs(fit.values[2] - stated_wedge_deg)
-            > _NOTABLE_WEDGE_SHARE * stated_wedge_deg + 3 * fit.sigmas[2]
-        ):
-            self._remarks.append(
-                f"The edges give a wedge of {fit.values[2]:.2f} degrees and the config {stated_wedge_deg:g}. "
-                "Play in the drives can mislead them: use --keep-wedge only if the config's is the maker's."
-            )
-        if kept_deg:
-            fit = fit.refitted(angles_deg, exact_wedge_deg=kept_deg)
-        if not panel.centre_deg or not panel.size_deg:
-            return fit
-        stated_deg = sides_of(PanelPlace(centre_deg=panel.centre_deg, size_deg=panel.size_deg))
-        ruled = fit.refitted(angles_deg, stated_deg, kept_deg)
-        strain = np.abs(ruled.values - fit.values)[:3] / fit.sigmas[:3]
-        if strain.max() < 3 and np.all(np.abs(ruled.sides_deg - stated_deg) < 3 * STATED_WITHIN_DEG):
-            return ruled
-        (u_deg, v_deg), (width_deg, height_deg) = fit.place.centre_deg, fit.place.size_deg
-        self._remarks.append(
-            f"The panel is {width_deg:.2f} x {height_deg:.2f} degrees at ({u_deg:.2f}, {v_deg:.2f}). The "
-            "config says otherwise, so its figures were not used for roll and scale."
-        )
-        return fit
+        return scale
 
     def _checked_misses(self, fit: Fit) -> Array:
         """Measure anew from a fresh homing, which shows steps that were lost on the way."""

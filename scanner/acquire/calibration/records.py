@@ -7,6 +7,7 @@ from pydantic import Field
 
 from scanner.config import Pointing
 from scanner.request import Strict
+from scanner.store.references import PanelPlace
 
 PanelHalf = Literal["above", "below"]
 STEPS = {  # each with its usual seconds
@@ -35,30 +36,37 @@ class Calibration(Strict):
 
     pointing: Pointing
     zero_sigma_deg: float
-    wedge_sigma_deg: float | None  # None: not measured, as for the next
-    latency_sigma_ms: float | None
+    wedge_sigma_deg: float
+    wedge_witness: str  # empty: not measured
+    latency_sigma_ms: float | None  # None: not measured
     pointing_sigma_deg: float  # where in the field it is worst
     mirror_witness: str  # empty: not measured
     checked_points: int
     worst_miss_deg: float
+    panel: PanelPlace
     duration_s: float
     remarks: list[str]
 
     def lines(self) -> list[str]:
         pointing, (first, second) = self.pointing, self.pointing.zero_deg
-        wedge, latency = f"{pointing.wedge_deg:g} degrees (kept from the config)", "not measured: no sweeps"
-        if self.wedge_sigma_deg is not None:
-            wedge = f"{pointing.wedge_deg:.3f} +/- {self.wedge_sigma_deg:.3f} degrees"
+        wedge = f"{pointing.wedge_deg:g} degrees (the config's, NOT measured)"
+        if self.wedge_witness:
+            wedge = (
+                f"{pointing.wedge_deg:.3f} +/- {self.wedge_sigma_deg:.3f} degrees (from {self.wedge_witness})"
+            )
+        latency = "NOT measured, since this controller cannot sweep"
         if self.latency_sigma_ms is not None:
             latency = f"{pointing.frame_latency_ms:.2f} +/- {self.latency_sigma_ms:.2f} ms"
         mirror = "mirrored, which scans undo" if pointing.mirrored else "not mirrored"
         told = f"told by {self.mirror_witness}" if self.mirror_witness else "assumed, NOT measured"
         zeros = f"{first:z.3f} and {second:z.3f} +/- {self.zero_sigma_deg:.3f} degrees"
+        (u, v), (width, height) = self.panel.centre_deg, self.panel.size_deg
         return [
             f"Prism zeros    {zeros} (the panel is taken as level)",
             f"Wedge angle    {wedge}",
             f"Frame latency  {latency}",
             f"Image          {mirror} ({told})",
+            f"Panel          {width:.2f} x {height:.2f} degrees at ({u:z.2f}, {v:z.2f})",
             f"Pointing       +/- {self.pointing_sigma_deg:.3f} degrees, where in the field it is least sure",
             f"Second look    {self.checked_points} edge points, within {self.worst_miss_deg:.3f} degrees",
             *self.remarks,

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from benchmarks.bench_rig import within
+from benchmarks.edges import bars, edges
+from hscube.cube import Flag
+from hscube.metrics import nsad
+from scanner.geometry.plan import plan_scan
+from scanner.processing.reflectance import compute_reflectance
+from scanner.request import ScanRequest
+from scanner.store.raw import RawScan
+
+
+def worst_row(cube):
+    return max(np.sqrt(np.mean(edges(cube, nm)[0] ** 2, axis=1)).max() for nm in (450, 900))
+
+
+def test_45_by_90_takes_under_50_s_with_edges_in_place(bench):
+    folder = bench(scene=bars(45, 90), seed=7).scan(rows=45, cols=90, exposures_ms=[10])
+    raw, cube = RawScan(folder), compute_reflectance(folder)
+    assert (raw.header.mode, raw.done.all()) == ("sweep", True)
+    assert raw.duration_s <= 50
+    assert len(raw.scene) >= 4050
+    assert (
+        raw.whites["time_s"][0] < raw.scene["time_s"][0] < raw.scene["time_s"][-1] < raw.whites["time_s"][-1]
+    )
+    assert worst_row(cube) < 0.15
+    # Infrared is bent less, so at the border it never saw the outer cells.
+    assert (within(cube, 890, 910).flags[:, [0, -1]] & Flag.EXTENDED).all()
+    assert not within(cube, 450, 900).flags[2:-2, 3:-3].any()
+
+
+@pytest.mark.parametrize(
+    "simulation",
+    [
+        {"dropped_frame_share": 0.02},
+        {"frame_model": "on-demand"},
+        {"frame_model": "buffered"},
+        {"frame_model": "two-then-idle"},
+    ],
+    ids=str,
+)
+def test_other_spectrometers_and_lost_frames_leave_edges_in_place(bench, simulation):
+    cube = compute_reflectance(
+        bench(scene=bars(5, 60), **simulation).scan(rows=5, cols=60, exposures_ms=[10])
+    )
+    assert not (cube.flags & Flag.MISSING).any()
+    assert worst_row(cube) < 0.15
+
+
+def test_a_stalled_host_starves_the_planner_and_the_gap_is_measured_again(bench, after):
+    rig = bench(scene=bars(5, 60))
+    stall = after(100, lambda: rig.simulator.clock.sleep(0.5))
+    cube = compute_reflectance(rig.scan(rows=5, cols=60, exposures_ms=[10], control=stall))
+    assert not (cube.flags & Flag.MISSING).any()
+    assert worst_row(cube) < 0.15
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"rows": 12, "cols": 16, "exposures_ms": [4]},
+        {"rows": 12, "cols": 16, "exposures_ms": [200], "mode": "sweep"},
+        {"rows": 1, "cols": 2, "exposures_ms": [50]},
+        {"rows": 9, "cols": 30, "exposures_ms": [20], "pitch_deg": 0.03, "centre_deg": (0.1, 0)},
+    ],
+    ids=str,
+)
+def test_other_sweeps_match_their_scene_and_their_estimate(bench, smooth_crop, asked):
+    rig = bench(scene=smooth_crop)
+    folder = rig.scan(**asked)
+    cube = within(compute_reflectance(folder), 500, 800)
+    assert nsad(cube.values.mean(axis=2), rig.truth(folder, cube.bands_nm).mean(axis=2)) < 0.04
+    expected_s = plan_scan(ScanRequest(**asked), rig.config, True).expected_s
+    assert RawScan(folder).duration_s == pytest.approx(expected_s, rel=0.1)
+
+
+def test_a_preview_shows_the_whole_field_within_10_s(bench):
+    folder = bench().scan(preview=True)
+    raw, cube = RawScan(folder), compute_reflectance(folder)
+    assert raw.duration_s < 10
+    assert (raw.done == raw.header.grid.reachable).all()
+    assert (cube.flags & Flag.PANEL).any()
+    assert np.isnan(cube.values[0, 0]).all()
