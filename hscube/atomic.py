@@ -28,6 +28,12 @@ def replacing(path: Path) -> Iterator[Path]:
             os.close(folder)
 
 
+def discard_partials(path: Path) -> None:
+    """Remove what a killed process left of its attempts to replace `path`, whose writer the caller is."""
+    for leftover in path.parent.glob(f".partial-*-{path.name}"):
+        leftover.unlink(missing_ok=True)
+
+
 def refuse_existing(path: Path, overwrite: bool) -> None:
     """Refuse to replace `path` unless the user asked for that."""
     if path.is_dir():
