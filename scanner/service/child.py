@@ -34,6 +34,10 @@ class ChildLost(HsscanError):
     """The process died, or was killed because it fell silent or did not stop."""
 
 
+class UnexpectedFault(HsscanError):
+    """The work raised what nobody foresaw, so the state that it left is in doubt."""
+
+
 @dataclass
 class Patience:
     """How long a call may be silent, also once it is asked to stop, before its process is killed."""
@@ -176,4 +180,4 @@ def _answer(work: Callable[[Any], Any], host: Any) -> _Result:
         return _Result(error=error)
     except Exception as error:
         log.exception("Unexpected fault")
-        return _Result(error=HsscanError(f"Unexpected fault ({error!r}). The log has the details."))
+        return _Result(error=UnexpectedFault(f"Unexpected fault ({error!r}). The log has the details."))

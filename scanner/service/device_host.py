@@ -5,12 +5,14 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from hscube.atomic import discard_partials
 from scanner.acquire.calibration.records import Knowledge, PointingCheck
 from scanner.devices.connect import RigOptions, open_rig
 from scanner.devices.interfaces import DeviceError, StreamingMotors
 from scanner.request import ScanRequest
 from scanner.service.child import Parent
 from scanner.service.records import DeviceStatus, ReferenceKind
+from scanner.store.folder import RAW
 from scanner.store.references import References
 
 PROBE_EXPOSURE_MS = 10.0
@@ -64,6 +66,7 @@ class DeviceHost:
     def scan(self, request: ScanRequest, folder: Path, confirmed: bool) -> DeviceStatus:
         from scanner.acquire.scan import run_scan
 
+        discard_partials(folder / RAW)
         config = self._references.apply(self._options.config)
         run_scan(self._rig, config, request, folder, self._references, self._parent, confirmed)
         return self.status()

@@ -117,7 +117,8 @@ class RigLoop:
         except OSError as error:
             return "paused", f"{disk_advice(error)} Then resume.", {}
         except HsscanError as error:
-            return "failed", str(error), {}
+            # A rig that is set up wrongly is no fault of this scan, and would fail the whole queue.
+            return "failed" if self._devices.connected else "paused", str(error), {}
         except Exception as error:  # the scan must not stay `running` with nobody running it
             log.exception("Unexpected fault")
             return "failed", f"Unexpected fault ({error!r}). The scan's log has the details.", {}

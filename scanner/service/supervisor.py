@@ -14,7 +14,7 @@ from scanner.acquire.control import Progress, Stopped
 from scanner.devices.connect import RigOptions
 from scanner.devices.interfaces import DeviceError
 from scanner.request import ScanRequest
-from scanner.service.child import POLL_S, Child, ChildLost, Patience
+from scanner.service.child import POLL_S, Child, ChildLost, Patience, UnexpectedFault
 from scanner.service.device_host import DeviceHost
 from scanner.service.outage import MAX_OUTAGE_S, TOO_LONG, real_time_s
 from scanner.service.records import DeviceStatus, ReferenceKind
@@ -26,6 +26,8 @@ IDLE_CHECK_S = 3.0
 STOP_S = 2.0
 FRAMES_PER_READ = 4  # the one under way, two stale ones and the fresh one
 SLOWEST_ALLOCATION_BYTES_S = 100e6  # of a scan's whole need; raw.h5 is made with no sign of life
+
+RECONNECTING_MAY_MEND = (DeviceError, ChildLost, UnexpectedFault)
 
 ShouldStop = Callable[[], bool]
 OnProgress = Callable[[Progress], None]
@@ -128,14 +130,16 @@ class DeviceSupervisor:
             try:
                 self.status = self._child.call(job, patience, should_stop, on_report)
                 return
-            except (DeviceError, ChildLost) as error:
+            except RECONNECTING_MAY_MEND as error:
                 self._lose(error, should_stop())
             finally:
                 if self.connected:
                     self._show(state="ready")
             faults, job = faults + 1, retry
             if faults >= FAULTS_IN_A_ROW:
-                raise GaveUp(f"{self.status.message} This happened {faults} times in a row.")
+                raise GaveUp(
+                    f"{self.status.message} This happened {faults} times in a row; put it right and resume."
+                )
 
     def _patience(self, disk_s: float = 0.0) -> Patience:
         return Patience(self._limits.watchdog_s + self._read_s + disk_s, STOP_S + self._read_s)
@@ -161,7 +165,7 @@ class DeviceSupervisor:
                 raise Stopped
             try:
                 return None if self.connected else self._connect(should_stop)
-            except (DeviceError, ChildLost) as error:
+            except RECONNECTING_MAY_MEND as error:
                 self._lose(error, should_stop())
         raise DevicesMissing(self.status.message)
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hscube.atomic import discard_partials
 from hscube.errors import HsscanError
 from scanner.service.child import Child, ChildLost, Parent, Patience, lower_priority
 from scanner.service.records import Summary, WorkerState
@@ -55,8 +56,7 @@ class Worker:
         """Write a scan's derived files."""
         for _ in range(ATTEMPTS):
             for name in (REFLECTANCE, RESTORED):
-                for left_by_a_crash in folder.glob(f".partial-*-{name}"):
-                    left_by_a_crash.unlink(missing_ok=True)
+                discard_partials(folder / name)
             try:
                 self.keep_warm(should_stop)
                 self.state = "busy"
