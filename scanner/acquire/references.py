@@ -102,7 +102,17 @@ def _target(probe: Probe, request: ScanRequest) -> tuple[StoredWhite, Flat]:
     exposure_ms = probe.possible_ms(_filling_the_view(probe, "target")[0].exposure_ms / 5)
     probe.pulse.phase = "flat field"
     blocks = np.split(directions, np.arange(_FLAT_BLOCK, len(directions), _FLAT_BLOCK))
-    gains = np.concatenate([_gains(probe, block, exposure_ms) for block in blocks])
+    measured: list[Array] = []
+    began_s = probe.rig.clock.now()
+
+    def standing() -> tuple[int, float]:
+        share = len(measured) / len(blocks)
+        return int(share * len(rows)), (probe.rig.clock.now() - began_s) * (1 / share - 1) if share else 0.0
+
+    probe.pulse.standing = standing
+    for block in blocks:
+        measured.append(_gains(probe, block, exposure_ms))
+    gains = np.concatenate(measured)
     levels = gains.mean(axis=1)
     near = np.linalg.norm(np.diff(directions, axis=0), axis=1) <= 1.5 * _FLAT_PITCH_DEG
     if levels.min() < _DIMMEST_FLAT or np.abs(np.diff(levels))[near].max(initial=0) > _FLAT_ROUGHNESS:
