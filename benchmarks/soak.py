@@ -1,6 +1,6 @@
 """Kill a real-time daemon at random moments, then inject every fault, and check each pixel and cube.
 
-    python -m benchmarks.soak [--kills 100] [--seed 0]
+    python -m benchmarks.soak [--kills 100] [--no-faults] [--seed 0]
 
 Step scans and sweeps alternate. Half the kills take the daemon's children too, as a power cut would; what a
 power cut does to the disk's cache is not simulated. Needs Linux, and takes about half an hour.
@@ -16,7 +16,7 @@ from itertools import cycle
 from pathlib import Path
 
 from firmware_sim.controls import Controls
-from tests.service.daemon import Daemon
+from tests.service.daemon import Daemon, until
 from tests.service.evidence import error_from_scene, measured
 from tests.service.faults import OUTSIDE_FAULTS, WIRE_FAULTS
 
@@ -24,7 +24,8 @@ REQUESTS = {
     "step": {"rows": 10, "cols": 12, "mode": "step"},
     "sweep": {"rows": 20, "cols": 24, "mode": "sweep"},
 }
-LONGEST_LIFE_S = 20  # time to connect, take a white, check the scene and finish a scan
+LONGEST_LIFE_S = 15  # from homing: time to take a white, check the scene and finish a scan
+EARLY_KILLS, STARTING_S = 0.1, 4  # the share that does not wait for homing, and their longest life
 UNDISTURBED_SCANS = 3
 MEAN_MARGIN, WORST_MARGIN = 1.25, 2.0  # over the undisturbed scans' errors, which vary by chance too
 
@@ -59,7 +60,9 @@ class Soak:
     def kill_often(self, kills, rng):
         modes, waiting, moments = cycle(REQUESTS), [], Counter()
         for number in range(kills):
-            death_s = time.monotonic() + rng.uniform(0, LONGEST_LIFE_S)
+            if not (early := rng.random() < EARLY_KILLS):
+                until(lambda: self.daemon.health()["devices"]["state"] in ("ready", "busy"))
+            death_s = time.monotonic() + rng.uniform(0, STARTING_S if early else LONGEST_LIFE_S)
             while True:
                 waiting += [self.submit(next(modes), "kills") for _ in range(2 - len(waiting))]
                 scans = [self.daemon.scan(scan_id) for scan_id in waiting]
@@ -125,6 +128,7 @@ class Soak:
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--no-faults", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="A new folder in which to leave the scans.")
     arguments = parser.parse_args()
@@ -135,7 +139,8 @@ def main():
         soak = Soak(daemon)
         for mode in list(REQUESTS) * UNDISTURBED_SCANS:
             soak.finish(soak.submit(mode, "undisturbed"))
-        soak.inject_every_fault()
+        if not arguments.no_faults:
+            soak.inject_every_fault()
         soak.kill_often(arguments.kills, random.Random(arguments.seed))
         passed = [
             check(mode)

@@ -16,7 +16,7 @@ class ProgressBar:
             total=pixels_total,
             unit=unit,
             bar_format=layout,
-            disable=not shown,
+            disable=not (shown and pixels_total),
             miniters=0,
             mininterval=every_s,
         )

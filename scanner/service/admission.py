@@ -30,10 +30,13 @@ def estimate(request: ScanRequest, options: RigOptions, can_stream: bool) -> Est
     )
 
 
+def nearest_existing(path: Path) -> Path:
+    return next(each for each in (path, *path.absolute().parents) if each.exists())
+
+
 def check_room(folder: Path, needed_bytes: int, keep_free_mb: int, promised_bytes: int = 0) -> None:
     """Refuse a scan that would not fit on the disk of `folder`, beside what other scans were promised."""
-    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    room_bytes = max(shutil.disk_usage(existing).free - keep_free_mb * MB - promised_bytes, 0)
+    room_bytes = max(shutil.disk_usage(nearest_existing(folder)).free - keep_free_mb * MB - promised_bytes, 0)
     if needed_bytes > room_bytes:
         raise InputError(
             f"This scan needs {needed_bytes / MB:,.1f} MB, and the disk has {room_bytes / MB:,.1f} MB "

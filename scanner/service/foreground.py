@@ -1,5 +1,6 @@
 """One scan or one reference with no daemon: the same device process, recovery and worker, but no queue."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -10,7 +11,7 @@ from hscube.errors import InputError
 from scanner.acquire.control import Control, NeedsUser, Stopped
 from scanner.devices.connect import RigOptions
 from scanner.request import ScanRequest
-from scanner.service.admission import check_room, estimate
+from scanner.service.admission import check_room, estimate, nearest_existing
 from scanner.service.locks import SCAN_LOCK, own_rig, own_scan
 from scanner.service.logs import SCAN_LOG, scan_log
 from scanner.service.outage import MAX_OUTAGE_S, real_time_s
@@ -35,8 +36,8 @@ class Operator(Control, Protocol):
 
 
 def check_free(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. --out names a folder.")
+    if not (existing := nearest_existing(folder)).is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"{existing} is not a folder that you can write to. Choose another --out.")
     if holds_scan(folder):
         raise InputError(
             f"{folder} already holds a scan. Choose another --out, or add --resume to finish it."

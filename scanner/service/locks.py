@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -32,7 +32,8 @@ def own_scan(folder: Path) -> Iterator[None]:
 def own_rig(options: RigOptions) -> AbstractContextManager[None]:
     """Hold the rig even while its devices are unplugged or being reopened."""
     if options.simulate:
-        return nullcontext()
+        refusal = f"Another hsscan is driving the simulated rig of {options.data_dir}. Stop it first."
+        return _owning(options.data_dir / "simulator.lock", refusal)
     port = options.config.motors.port
     path = platformdirs.user_cache_path("hsscan") / f"{hashlib.sha256(port.encode()).hexdigest()[:16]}.lock"
     return _owning(path, f"Another hsscan is driving the rig on {port}. Stop it, or use its page.")

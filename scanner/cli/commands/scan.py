@@ -92,4 +92,5 @@ def _scan(
                 )
             elif isinstance(error, NeedsUser):
                 lines.append("Nothing was measured yet, so to resume is to repeat the command.")
+                lines[-1] += " A simulated rig keeps its whites only in a --data-dir." * options.simulate
             raise HsscanError("\n".join(lines)) from error

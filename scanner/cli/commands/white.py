@@ -31,7 +31,7 @@ def command(options: "RigOptions", **given: Any) -> None:
 
     order = validated(WhiteOrder, given)
     plan = estimate(order.request, options, can_stream=True)
-    with Terminal(plan.pixels_total if order.chosen_kind == "target" else 1) as terminal:
+    with Terminal(plan.pixels_total if order.chosen_kind == "target" else 0) as terminal:
         try:
             capture(order.chosen_kind, order.request, options, terminal)
         except Stopped:
