@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.optimize import least_squares
 
 from hscube.cube import Array
@@ -32,7 +33,8 @@ class Known(NamedTuple):
 
     sides_deg: Array | None = None
     wedge_deg: float | None = None
-    equal_wedges: bool = True
+    excess_deg: float | None = 0.0
+    is_rectangle: bool = True  # else each side may lean and bow, and only the solutions are compared
 
 
 def sides_of(place: PanelPlace) -> Array:
@@ -98,9 +100,21 @@ class Fit:
         added = (first - second) * risley.reach_deg * self.excess_deg / pointing.wedge_deg / 4
         return np.asarray(risley.direction(angles_deg) + np.column_stack([added.real, added.imag]))
 
+    def _beyond_sides_deg(self, angles_deg: Array) -> Array:
+        return np.asarray((self.seen_deg(angles_deg)[:, SIDE_AXES] - self.sides_deg) * OUTWARD)
+
     def misses_deg(self, angles_deg: Array) -> Array:
         """Return how far outside the panel's outline these (point, 2) motor angles look."""
-        return np.asarray(((self.seen_deg(angles_deg)[:, SIDE_AXES] - self.sides_deg) * OUTWARD).max(axis=1))
+        return np.asarray(self._beyond_sides_deg(angles_deg).max(axis=1))
+
+    def _leans_and_bows(self, angles_deg: Array) -> Array:
+        """Return orthonormal columns for the misses that a side gives if it is not level or not straight."""
+        sides, seen_deg = self._beyond_sides_deg(angles_deg).argmax(axis=1), self.seen_deg(angles_deg)
+        columns = []
+        for side in np.unique(sides):
+            along_deg, is_on = seen_deg[:, 1 - SIDE_AXES[side]], sides == side
+            columns += [is_on * (power - power[is_on].mean()) for power in (along_deg, along_deg**2)]
+        return np.asarray(orth(np.column_stack(columns)))
 
     def refitted(self, angles_deg: Array, known: Known) -> "Fit":
         """Fit these edge points, starting from here."""
@@ -108,8 +122,9 @@ class Fit:
         if known.wedge_deg:
             start[SIDES] *= known.wedge_deg / start[WEDGE]
             start[WEDGE], free[WEDGE] = known.wedge_deg, False
-        if known.equal_wedges:
-            start[EXCESS], free[EXCESS] = 0, False
+        if known.excess_deg is not None:
+            start[EXCESS], free[EXCESS] = known.excess_deg, False
+        shapes = np.zeros((len(angles_deg), 0)) if known.is_rectangle else self._leans_and_bows(angles_deg)
         low, high = np.full((2, len(start)), [[-np.inf], [np.inf]])
         low[WEDGE], high[WEDGE] = _WEDGES_DEG
 
@@ -120,12 +135,16 @@ class Fit:
                 mounted(self.pointing, values[MOUNTING]), values[SIDES], self.covariance, values[EXCESS]
             )
 
+        def unexplained_deg(trial: Fit) -> Array:
+            misses_deg = trial.misses_deg(angles_deg)
+            return np.asarray(misses_deg - shapes @ (shapes.T @ misses_deg))
+
         def residuals(moved: Array) -> Array:
             trial = trying(moved)
             # Or a smaller wedge would win by shrinking every miss.
             unit_deg = scatter_deg * trial.pointing.wedge_deg / start[WEDGE]
             parts = [
-                trial.misses_deg(angles_deg) / unit_deg,
+                unexplained_deg(trial) / unit_deg,
                 (moved - start[free]) / _START_WITHIN_DEG[free],
             ]
             if known.sides_deg is not None:
@@ -138,7 +157,7 @@ class Fit:
                 residuals, moved, bounds=(low[free], high[free]), x_scale="jac", loss="soft_l1", f_scale=2
             )
             moved = found.x
-            scatter_deg = _scatter_deg(trying(moved).misses_deg(angles_deg), len(moved))
+            scatter_deg = _scatter_deg(unexplained_deg(trying(moved)), len(moved) + shapes.shape[1])
         covariance = np.zeros_like(self.covariance)
         covariance[np.ix_(free, free)] = np.linalg.inv(found.jac.T @ found.jac)
         return replace(trying(moved), covariance=covariance)

@@ -27,7 +27,7 @@ class Scale(NamedTuple):
 
 def settle_scale(near: Fit, angles_deg: Array, panel: Panel, stated_wedge_deg: float, keep: bool) -> Scale:
     """Fit the edge points for the last time. `keep` holds the stated wedge, whatever they say."""
-    known = Known(equal_wedges=False)
+    known = Known(excess_deg=None, is_rectangle=False)  # a board in perspective is not quite one
     fit, witness, remarks = near.refitted(angles_deg, known), "the edges", []
     if panel.centre_deg and panel.size_deg:
         stated_deg = sides_of(PanelPlace(centre_deg=panel.centre_deg, size_deg=panel.size_deg))
@@ -43,9 +43,12 @@ def settle_scale(near: Fit, angles_deg: Array, panel: Panel, stated_wedge_deg: f
     is_vague = sigma_deg > _USEFUL_SHARE * stated_wedge_deg
     if keep or (is_vague and not contradicted):
         remarks.append(f"The edges give a wedge of {fit.values[WEDGE]:.2f} +/- {sigma_deg:.2f} degrees.")
-        return Scale(fit.refitted(angles_deg, known._replace(wedge_deg=stated_wedge_deg)), "", remarks)
-    if not is_vague and abs(fit.excess_deg) < _CHANCE_SIGMAS * fit.sigmas[EXCESS]:
+        fit, witness = fit.refitted(angles_deg, known._replace(wedge_deg=stated_wedge_deg)), ""
+        sigma_deg = 0.0
+    elif not is_vague and abs(fit.excess_deg) < _CHANCE_SIGMAS * fit.sigmas[EXCESS]:
         # Equal wedges explain the edges. The wider doubt stays, since that is not proof.
-        equal = fit.refitted(angles_deg, known._replace(equal_wedges=True))
-        fit = replace(equal, covariance=fit.covariance)
-    return Scale(fit, witness, remarks)
+        fit = fit.refitted(angles_deg, known._replace(excess_deg=0.0))
+    fit = fit.refitted(angles_deg, Known(known.sides_deg, fit.pointing.wedge_deg, fit.excess_deg))
+    covariance = fit.covariance.copy()
+    covariance[WEDGE, WEDGE] = sigma_deg**2
+    return Scale(replace(fit, covariance=covariance), witness, remarks)

@@ -1,0 +1,43 @@
+"""`hsscan calibrate` and the daemon's check, as their user meets them."""
+
+import subprocess
+
+import pytest
+
+from scanner.cli.main import run
+from scanner.config import Config
+from scanner.store.references import References
+from tests.service.daemon import HSSCAN, Daemon, until
+
+
+@pytest.fixture
+def rig_file(tmp_path):
+    """The simulated prisms are true, so a config that says otherwise is a rig that is off."""
+    path = tmp_path / "rig.toml"
+    path.write_text("[pointing]\nzero_deg = [3.0, -2.0]\n[camera]\nindex = 0\n")
+    return path
+
+
+def test_the_command_mends_what_the_check_finds(tmp_path, rig_file, capsys):
+    arguments = ["calibrate", "--simulate", "--config", str(rig_file), "--data-dir", str(tmp_path / "data")]
+    assert run([*arguments, "--check"]) == 1
+    assert "Run `hsscan calibrate`" in capsys.readouterr().err
+
+    done = subprocess.run([*HSSCAN, *arguments], capture_output=True, text=True, check=True)
+    assert "5/5 steps" in done.stderr and "Frame latency" in done.stdout
+    assert References(tmp_path / "data").apply(Config()).pointing.zero_deg == pytest.approx((0, 0), abs=0.05)
+    assert run([*arguments, "--check"]) == 0
+
+
+def test_the_daemon_checks_at_its_start_and_keeps_the_rig(tmp_path, rig_file, capsys):
+    with Daemon(tmp_path / "data", "--config", rig_file) as daemon:
+        check = until(lambda: daemon.health()["devices"]["pointing_check"])
+        assert check["passed"] is False
+        assert run(["calibrate", "--simulate", "--data-dir", str(daemon.data_dir)]) == 2
+        assert "Stop it" in capsys.readouterr().err
+    assert check["message"] in daemon.log()
+
+
+def test_the_check_takes_no_options_of_a_calibration(tmp_path, capsys):
+    assert run(["calibrate", "--simulate", "--data-dir", str(tmp_path), "--check", "--keep-wedge"]) == 2
+    assert "--keep-wedge" in capsys.readouterr().err
