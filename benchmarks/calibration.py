@@ -170,7 +170,7 @@ def limits() -> None:
 
 
 if __name__ == "__main__":
-    seeds = int(sys.argv[1]) if sys.argv[1:] else 6
+    seeds = int(sys.argv[1]) if sys.argv[1:] else 5
     accuracy(seeds)
     camera(seeds)
     limits()

@@ -1,13 +1,17 @@
 """Calibration on the simulated rig, judged by the simulator's own ray trace."""
 
-import numpy as np
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
 from benchmarks.bench_rig import BenchRig
 from benchmarks.calibration import NO_PLACE, UNCALIBRATED, calibrated, true_latency_ms, worst_error_deg
-from scanner.acquire.calibration.records import STEPS
+from scanner.acquire.calibration.procedure import calibrate
+from scanner.acquire.calibration.records import STEPS, Knowledge
 from scanner.acquire.control import NeedsUser, Stopped, Unattended
 from scanner.config import Config, Motors, Panel, Pointing
+from scanner.devices.connect import open_rig
 from scanner.store.raw import RawScan
 
 TENTH_OF_A_PIXEL_DEG = 0.02
@@ -84,11 +88,16 @@ def test_a_rough_place_in_the_config_does_not_bend_the_result(tmp_path):
     assert any("not used as a ruler" in remark for remark in result.remarks)
 
 
-def test_a_rig_without_home_switches_keeps_its_zero(tmp_path):
+def test_the_simplest_controller_keeps_its_zero_and_gets_no_latency(tmp_path):
     config = Config(pointing=Pointing(), motors=Motors(home_switches=False))
     bench = BenchRig(tmp_path, config, home_switches=False)
-    first = calibrated(bench)
-    assert np.allclose(calibrated(bench).pointing.zero_deg, first.pointing.zero_deg, atol=0.05)
+    with open_rig(bench.options) as rig:
+        stepping = SimpleNamespace(
+            **{name: getattr(rig.motors, name) for name in ("home", "position", "move_to")}
+        )
+        first = calibrate(replace(rig, motors=stepping), bench.options, Unattended(), Knowledge())
+    assert first.latency_sigma_ms is None and "cannot sweep" in "\n".join(first.lines())
+    assert calibrated(bench).pointing.zero_deg == pytest.approx(first.pointing.zero_deg, abs=0.05)
 
 
 @pytest.mark.parametrize("step", ["measuring the edges", "checking the result"])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hscube.cube import Array
-from scanner.acquire.calibration.model import OUTWARD, SIDE_AXES, Fit
+from scanner.acquire.calibration.model import OUTWARD, SIDE_AXES, Fit, sides_of
 from scanner.acquire.control import NeedsUser
 from scanner.acquire.panel import brightness, distance_to_edge
 from scanner.acquire.probe import Probe, Reading
@@ -11,6 +11,7 @@ from scanner.geometry.risley import DESIGN_NM
 from scanner.store.references import PanelPlace
 
 BRANCHES = (1, -1)
+OUT_OF_REACH = "Too little of the panel is within reach. Move it toward the axis, then try again."
 _RAYS = 10
 _REACH_SHARE = 0.98  # nearer the rim, a search may have ended for want of reach
 _WIDEST_PARTING_DEG, _PARTING_STRIDE_DEG = 60.0, 2.0  # of one zero from the other
@@ -95,7 +96,7 @@ class EdgeFinder:
 
     def _targets(self, per_side: int) -> list[tuple[Array, Array]]:
         """Return points within reach on the outline, each with its outward normal."""
-        sides_deg, targets = self._fit.sides_deg, []
+        sides_deg, targets = sides_of(self._fit.place), []
         for side, (axis, outward) in enumerate(zip(SIDE_AXES, OUTWARD, strict=True)):
             normal = outward * np.eye(2)[axis]
             low, high = sides_deg.reshape(2, 2)[1 - axis]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hscube.cube import Array
-from scanner.acquire.calibration.edges import level_of
+from scanner.acquire.calibration.edges import OUT_OF_REACH, level_of
 from scanner.acquire.control import NeedsUser
 from scanner.acquire.probe import Probe, Reading
 from scanner.acquire.recorder import Recorder
@@ -39,13 +39,16 @@ class _Crossing(NamedTuple):
 
 
 def measure_latency(probe: Probe, motors: StreamingMotors, config: Config, place: PanelPlace) -> Latency:
-    """Sweep to and fro over the panel's inner upright edge. The probe's latency may be 40 ms wrong."""
+    """Sweep to and fro over the panel's inner upright edge. The probe's latency may be 30 ms wrong."""
     (u_deg, v_deg), (width_deg, height_deg) = place.centre_deg, place.size_deg
     outward = -1 if u_deg > 0 else 1
     edge_deg = u_deg + outward * width_deg / 2
-    # The half of the edge that is nearer the axis is the surer to be within reach.
-    v_deg -= np.sign(v_deg) * height_deg / 8
     rows = int(np.clip(height_deg / 4 // _PITCH_DEG, 1, _MOST_ROWS // 2)) * 2
+    # The end of the edge that is nearer the axis is the surer to be within reach.
+    v_deg -= np.sign(v_deg) * max((height_deg - rows * _PITCH_DEG) / 2 - _PITCH_DEG, 0)
+    corner_deg = np.abs([edge_deg, v_deg]) + np.array([_COLS, rows]) * _PITCH_DEG / 2
+    if np.linalg.norm(corner_deg) > probe.risley.usable_reach_deg:
+        raise NeedsUser(OUT_OF_REACH)
     passes = _CROSSINGS // rows
     crossings = []
     for shift in np.arange(passes) / passes - 0.5:  # so that the edge falls on every part of a frame

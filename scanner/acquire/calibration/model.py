@@ -41,11 +41,6 @@ def sides_of(place: PanelPlace) -> Array:
     return np.asarray(np.repeat(place.centre_deg, 2) + OUTWARD * np.repeat(place.size_deg, 2) / 2)
 
 
-def place_of(sides_deg: Array) -> PanelPlace:
-    ends = sides_deg.reshape(2, 2)
-    return PanelPlace(centre_deg=ends.mean(axis=1).tolist(), size_deg=np.ptp(ends, axis=1).tolist())
-
-
 def mounted(pointing: Pointing, mounting: Array) -> Pointing:
     """Return the pointing with another (first zero, second zero, wedge)."""
     first, second, wedge = mounting.tolist()
@@ -74,7 +69,12 @@ class Fit:
 
     @property
     def place(self) -> PanelPlace:
-        return place_of(self.sides_deg)
+        """The panel as far as the prisms reach, since nothing is known of a side beyond that."""
+        ends = self.sides_deg.reshape(2, 2)
+        nearest = np.clip(0, ends[:, 0], ends[:, 1])
+        furthest = np.sqrt(np.maximum(Risley(self.pointing).reach_deg ** 2 - nearest[::-1, None] ** 2, 0))
+        ends = ends.clip(-furthest, furthest)
+        return PanelPlace(centre_deg=ends.mean(axis=1).tolist(), size_deg=np.ptp(ends, axis=1).tolist())
 
     @property
     def values(self) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from hscube.atomic import replacing
 from hscube.cube import Array
 from scanner.acquire.calibration.camera import CameraCannotTell, Survey, survey
-from scanner.acquire.calibration.edges import EdgeFinder, rough_outline
+from scanner.acquire.calibration.edges import OUT_OF_REACH, EdgeFinder, rough_outline
 from scanner.acquire.calibration.latency import Latency, measure_latency
 from scanner.acquire.calibration.model import WEDGE, Fit, Known
 from scanner.acquire.calibration.orientation import oriented
@@ -130,7 +130,7 @@ class _Procedure:
         guess = Fit.guessed(self._probe.pointing, place)
         for _ in range(_ROUGH_TRIES):  # a cloud's edge may spoil one
             if len(angles_deg := rough_outline(self._probe, place)) < _FEWEST_POINTS:
-                raise NeedsUser("Too little of the panel is within reach. Move it toward the axis.")
+                raise NeedsUser(OUT_OF_REACH)
             if not _misses_by_more(fit := guess.refitted(angles_deg, Known()), angles_deg, _ROUGH_MISS_DEG):
                 return fit
         raise NeedsUser(_NOT_A_RECTANGLE)
