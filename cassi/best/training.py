@@ -1,0 +1,111 @@
+"""Make a learned design: the prior, then the mask, then the refiner."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cassi.aperture import Aperture
+from cassi.best.design import NOISE_LEVELS, LearnedDesign
+from cassi.best.mask import optimise_mask
+from cassi.best.network import Refiner
+from cassi.best.scenes import CROP, Scenes
+from cassi.camera import Camera
+from cassi.cubes import TrainingSet, random_squares
+from cassi.design import Design
+from cassi.linear import PATCH, fit_prior
+from cassi.recipe import Recipe
+from cassi.stages import Stages
+from hscube.cube import Array
+from hscube.errors import InputError
+from hscube.training.loop import Budget, best_device, train
+from hscube.training.muon import Muon
+
+_LEVEL_SHARES = (0.45, 0.05, 0.1, 0.33, 0.07)  # of the steps, at each of the noise levels
+_BATCH = 4
+_BATCHES_AT_ONCE = 8  # the linear estimator is bound by memory traffic, unless it has many patches
+_RATE = 2e-3
+_MAX_INVENTED, _MAX_MASK_STEPS, _MAX_PRIOR_PATCHES = 1500, 1000, 8000
+
+
+def design_best(
+    data: TrainingSet, camera: Camera, recipe: Recipe, stages: Stages, start: Design | None = None
+) -> LearnedDesign:
+    """Train for `recipe.steps`, from the weights of `start` if given. Short runs prepare less, too."""
+    if camera.system != "dual":
+        raise InputError("The method `best` is for dual dispersers. For a single one use --method paper.")
+    if start and not (isinstance(start, LearnedDesign) and start.camera.bands == camera.bands):
+        raise InputError(f"--start needs a design made by --method best, with {camera.bands} bands.")
+    rng = np.random.default_rng(recipe.seed)
+    scenes = Scenes(data.train, camera.wavelengths_nm, min(recipe.steps // 4 + 1, _MAX_INVENTED), rng)
+    prior = fit_prior(scenes.batch(min(500 + 4 * recipe.steps, _MAX_PRIOR_PATCHES), PATCH))
+    mask_steps = min(recipe.steps // 4 + 1, _MAX_MASK_STEPS)
+    tile = stages.run(optimise_mask, prior, camera, recipe.shots, recipe.noise_std, mask_steps, recipe.seed)
+    torch.manual_seed(recipe.seed)
+    refiner = Refiner(torch.from_numpy(prior.mean(axis=(0, 1))))
+    if isinstance(start, LearnedDesign):
+        refiner.load_state_dict(start.refiner.state_dict())
+    design = LearnedDesign(camera, Aperture(tile), prior, refiner=refiner)
+    checkpoint = stages.path(
+        "refiner", prior, tile, camera, recipe, [w.numpy() for w in refiner.state_dict().values()]
+    ).with_suffix(".pt")
+
+    device = best_device()
+    sensing = torch.from_numpy(design.sensing).to(device)
+    refiner.to(device)
+
+    def errors(truth: Tensor, first: Tensor, measured: Tensor, noise_std: float) -> Tensor:
+        estimate: Tensor = refiner(first.to(device), measured.to(device), sensing, noise_std)
+        return (estimate - truth.to(device)).square().mean(dim=(1, 2, 3))
+
+    streams = {level: _batches(design, scenes, level, rng) for level in NOISE_LEVELS}
+
+    def next_loss(rng: np.random.Generator) -> Tensor:
+        level = float(rng.choice(NOISE_LEVELS, p=_LEVEL_SHARES))
+        # The root lets smooth crops count too, as in a smooth scene's PSNR. The divisor evens out the levels.
+        truth, first, measured = next(streams[level])
+        return (errors(truth, first, measured, level) + 2e-6).sqrt().mean() / (0.01 + level / 2)
+
+    held_out = random_squares(data.validation, min(recipe.steps, 64), CROP, rng)
+    trials = [
+        (torch.from_numpy(held_out), *design.first_estimates(held_out, std, rng), std) for std in (0.0, 0.01)
+    ]
+
+    def validate() -> float:
+        return float(np.mean([-10 * np.log10(float(errors(*trial).mean()) + 1e-20) for trial in trials]))
+
+    budget = Budget(recipe.minutes, recipe.steps)
+    outcome = train(
+        refiner,
+        _optimisers(refiner),
+        next_loss,
+        validate,
+        budget,
+        label="refiner",
+        checkpoint=checkpoint,
+        seed=recipe.seed,
+    )
+    refiner.cpu()
+    return replace(design, about={"steps_done": outcome.steps, "validation_db": round(outcome.best_score, 2)})
+
+
+def _batches(
+    design: LearnedDesign, scenes: Scenes, noise_std: float, rng: np.random.Generator
+) -> Iterator[tuple[Tensor, ...]]:
+    """Yield (truth, first estimate, measurements) without end."""
+    while True:
+        truth: Array = scenes.batch(_BATCH * _BATCHES_AT_ONCE)
+        parts = torch.from_numpy(truth), *design.first_estimates(truth, noise_std, rng)
+        yield from zip(*(torch.split(part, _BATCH) for part in parts), strict=True)
+
+
+def _optimisers(refiner: Refiner) -> list[torch.optim.Optimizer]:
+    def weights(axes: int) -> list[Tensor]:
+        return [weight for weight in refiner.parameters() if weight.dim() == axes]
+
+    # Vectors are logarithms and gains that have far to go from where they start.
+    groups: list[dict[str, Any]] = [{"params": weights(2)}, {"params": weights(1), "lr": 6 * _RATE}]
+    return [Muon(weights(4), _RATE), torch.optim.Adam(groups, _RATE, (0.9, 0.99), fused=True)]

@@ -1,0 +1,85 @@
+"""Try a design on one scene: the snapshots, the reconstruction, its scores and a picture."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from cassi.cubes import Scene
+from cassi.design import Design
+from cassi.quality import Quality, quality, reconstruction
+from hscube.atomic import replacing
+from hscube.colour import NO_DATA_RGB
+from hscube.cube import Array, Cube, Flag
+from hscube.formats import write_cube
+from hscube.formats.png import picture
+
+FILES = ("snapshots.npz", "reconstruction.h5", "metrics.json", "picture.png")
+
+
+def simulate(design: Design, scene: Scene, noise_std: float, seed: int, folder: Path) -> dict[str, Quality]:
+    """Write `FILES` in the scene's own units. `noise_std` is a share of its peak. Return the scores."""
+    rivals = {"design": design, "linear estimator": design.linear(), "no mask (control)": design.control()}
+    estimates = {name: reconstruction(rival, scene, noise_std, seed) for name, rival in rivals.items()}
+    scores = {name: quality(estimate, scene) for name, estimate in estimates.items()}
+    snapshots, bands_nm = design.capture(scene.values, noise_std, seed), design.camera.wavelengths_nm
+
+    folder.mkdir(parents=True, exist_ok=True)
+    snapshots_file, cube_file, metrics_file, picture_file = (folder / name for name in FILES)
+    with replacing(snapshots_file) as partial:
+        np.savez(partial, snapshots=snapshots * scene.peak, noise_std=noise_std * scene.peak)
+    values = np.where(scene.known[..., None], estimates["design"] * scene.peak, np.nan)
+    flags = np.isnan(values) * np.uint8(Flag.MISSING)
+    attrs = {"cassi_design": json.dumps(design.about), "cassi_noise_std": noise_std * scene.peak}
+    write_cube(cube_file, Cube(values, bands_nm, flags=flags, attrs=attrs), overwrite=True)
+    setting = {"shots": design.aperture.shots, "layout": design.aperture.layout, "noise_std": noise_std}
+    setting |= {"peak": scene.peak, "pixels_left_out": int((~scene.known).sum())}
+    with replacing(metrics_file) as partial:
+        partial.write_text(
+            json.dumps(setting | {name: asdict(score) for name, score in scores.items()}, indent=1)
+        )
+    with replacing(picture_file) as partial:
+        _figure(scene, snapshots, estimates, scores["design"], bands_nm).savefig(partial, dpi=100)
+    return scores
+
+
+def _figure(
+    scene: Scene, snapshots: Array, estimates: dict[str, Array], score: Quality, bands_nm: Array
+) -> Figure:
+    figure = Figure(figsize=(13, 8), layout="constrained")
+    top, (error_axes, *spectrum_axes) = figure.subplots(2, 3)
+    # One picture of both, so that they share an exposure.
+    truth_rgb, estimate_rgb = np.hsplit(
+        picture(Cube(np.hstack([scene.values, estimates["design"]]), bands_nm)), 2
+    )
+    truth_rgb[~scene.known] = estimate_rgb[~scene.known] = NO_DATA_RGB
+    first = snapshots[0] if snapshots.shape[3] == 3 else snapshots[0].sum(axis=2)
+    views = {
+        "Scene" if scene.known.all() else "Scene (magenta: missing or flagged)": truth_rgb,
+        f"Snapshot 1 of {len(snapshots)}": (first / first.max()).clip(0, 1) ** (1 / 2.2),
+        f"Reconstruction, {score.psnr_db:.1f} dB": estimate_rgb,
+    }
+    for axes, (title, view) in zip(top, views.items(), strict=True):
+        axes.imshow(view, cmap="gray")
+        axes.set_title(title)
+    errors = np.where(
+        scene.known, np.sqrt(np.square(estimates["design"] - scene.values).mean(axis=2)), np.nan
+    )
+    figure.colorbar(error_axes.imshow(errors, cmap="magma", vmin=0), shrink=0.8)
+    error_axes.set_title("rms error, as a share of the peak")
+
+    brightness = scene.values.mean(axis=2)
+    lit = np.argwhere(scene.known & (brightness >= np.median(brightness[scene.known])))
+    ranked = lit[np.argsort(errors[tuple(lit.T)])]
+    for axes, label, share in zip(
+        spectrum_axes, ("Median error", "99th percentile"), (0.5, 0.99), strict=True
+    ):
+        row, col = ranked[int(share * len(ranked))]
+        axes.plot(bands_nm, scene.peak * scene.values[row, col], "k", linewidth=3, label="scene")
+        for (name, estimate), style in zip(estimates.items(), ("C1-", "C0--", "C7:"), strict=True):
+            axes.plot(bands_nm, scene.peak * estimate[row, col], style, label=name)
+        axes.set(title=f"{label}: row {row}, column {col}", xlabel="wavelength, nm")
+    spectrum_axes[0].legend()
+    return figure
