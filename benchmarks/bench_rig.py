@@ -31,7 +31,7 @@ class BenchRig:
     def config(self):
         return self.references.apply(self.options.config)
 
-    def scan(self, name="scan", control=None, confirmed=False, **request) -> Path:
+    def scan(self, name="scan", /, control=None, confirmed=False, **request) -> Path:
         """Start or resume a scan, and return its folder."""
         folder = self.folder / name
         with open_rig(self.options) as rig:

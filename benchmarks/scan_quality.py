@@ -37,9 +37,7 @@ def plot(scene, path):
         axes.plot(seconds, restored, "o-", color=colour, label=f"{mode}, restored")
         axes.plot(seconds, measured, "o--", color=colour, markerfacecolor="white", label=f"{mode}, measured")
         for exposure_ms, *point in zip(EXPOSURES_MS, seconds, measured, restored, strict=True):
-            print(
-                f"{mode} {exposure_ms} ms: {point[0]:.1f} s, {point[1]:.1f} dB measured, {point[2]:.1f} restored"
-            )
+            print(f"{mode} {exposure_ms} ms: {point[0]:.1f} s, {point[1]:.1f} dB, restored {point[2]:.1f}")
             offset = (-6, 7) if mode == "sweep" else (4, -13)
             axes.annotate(
                 f"{exposure_ms} ms",

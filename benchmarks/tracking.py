@@ -39,7 +39,8 @@ def main(data: Path):
         kept = (doubts_s <= sweep["ms_per_pixel"] / 2000) & (planned_s > 0.032)
         print(
             f"{path.stem}: {kept.mean():.0%} of the time is trusted, with errors of "
-            f"{np.sqrt(np.mean(errors[kept] ** 2)) / PITCH_DEG:.3f} pixels rms and {errors[kept].max() / PITCH_DEG:.2f} at most"
+            f"{np.sqrt(np.mean(errors[kept] ** 2)) / PITCH_DEG:.3f} pixels rms "
+            f"and {errors[kept].max() / PITCH_DEG:.2f} at most"
         )
 
 

@@ -114,7 +114,9 @@ class Probe:
 
     def is_saturated(self, reading: Reading) -> bool:
         # A few hot pixels are always at full scale on an old detector.
-        return np.count_nonzero(reading.counts >= SATURATED_SHARE * self.detector.info.saturation_counts) > 10
+        return bool(
+            np.count_nonzero(reading.counts >= SATURATED_SHARE * self.detector.info.saturation_counts) > 10
+        )
 
     def peak_per_ms(self, reading: Reading) -> float:
         return float(uniform_filter1d(self.signal(reading, self.detector.broad), 15).max())

@@ -41,7 +41,7 @@ class Tracker:
     def __init__(self, timeline: Timeline, step_deg: float, started_s: float) -> None:
         self._timeline, self._step_deg = timeline, step_deg
         self._fixes = [_Fix(0.0, 0.0, started_s, 0.0, 0.0)]
-        self._times_s = [started_s]
+        self._times_s, self._strayed = [started_s], False
 
     @property
     def known_until_s(self) -> float:
@@ -58,10 +58,10 @@ class Tracker:
         planned_s, miss_deg = timeline.locate(np.array(report.angles_deg), last.planned_s, latest_s)
         before, after = timeline.angles_at(planned_s + np.array([-0.001, 0.001]))
         speed_deg_s = float(np.linalg.norm(after - before)) / 0.002
-        if (
-            miss_deg > _OFF_PATH_DEG + 2 * self._step_deg
-            or not last.planned_s < planned_s < timeline.duration_s
-        ):
+        if miss_deg > _OFF_PATH_DEG + 2 * self._step_deg:  # noise on the line has changed a target
+            self._strayed = True
+            return
+        if not last.planned_s < planned_s < timeline.duration_s:
             return  # at rest, a position tells no time
         wander = float(self._wander(np.array(planned_s)))
         variance = last.variance + wander - last.wander
@@ -71,6 +71,8 @@ class Tracker:
             steps_per_s = np.abs(after - before).max() / 0.002 / self._step_deg
             noise += (_BUSY_LATENESS_S * (steps_per_s / _BUSY_STEPS_S) ** 2) ** 2
         jump_s = abs(surprise_s) if surprise_s**2 > _JUMP_SIGMAS**2 * (variance + noise) else 0.0
+        if self._strayed:
+            jump_s, self._strayed = np.inf, False
         gain = 1.0 if jump_s else variance / (variance + noise)
         self._fixes.append(_Fix(planned_s, wander, last.delay_s + gain * surprise_s, gain * noise, jump_s))
         self._times_s.append(max(planned_s + self._fixes[-1].delay_s, self._times_s[-1]))
@@ -97,7 +99,7 @@ class Tracker:
         behind = wander - wanders[np.maximum(after - 1, 0)]
         ahead = np.append(wanders, np.inf)[after] - wander
         doubt_s = np.sqrt(1 / (1 / np.maximum(behind, 1e-12) + 1 / np.maximum(ahead, 1e-12)))
-        jumps_s = np.array([*(fix.jump_s for fix in fixes), 0.0])
+        jumps_s = np.array([*(fix.jump_s for fix in fixes), np.inf if self._strayed else 0.0])
         # A planner that has just starved has not yet recovered.
         return planned_s, doubt_s + np.maximum(jumps_s, np.append(0, jumps_s[:-1]) / 2)[after]
 

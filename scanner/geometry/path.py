@@ -127,7 +127,8 @@ class SweepPlanner:
         v_deg = float(self.grid.v_at(np.array(stretch.row)))
         limit_deg = np.sqrt((0.99 * self.risley.reach_deg) ** 2 - v_deg**2)
         ends_deg = self.grid.u_at(np.array([stretch.first_col - overrun, stretch.last_col + overrun]))
-        u_deg = np.linspace(*np.clip(ends_deg, -limit_deg, limit_deg), 2000)
+        first_deg, last_deg = np.clip(ends_deg, -limit_deg, limit_deg)
+        u_deg = np.linspace(first_deg, last_deg, 2000)
         u_deg[np.abs(u_deg) < 1e-9] = 1e-9
         angles = self.risley.angles(
             np.column_stack([u_deg, np.full_like(u_deg, v_deg)]), _branch(u_deg, np.array(v_deg))

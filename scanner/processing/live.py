@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hscube.cube import Cube
+from hscube.cube import Array, Cube
 from scanner.processing.detector import Detector
 from scanner.store.folder import RAW
 from scanner.store.raw import RawScan
@@ -12,8 +12,11 @@ from scanner.store.raw import RawScan
 _BANDS, _CHANNELS_EACH = 30, 12
 
 
-def live_cube(folder: Path) -> Cube | None:
-    """Return reflectance in a few narrow bands, NaN where not yet measured; None before the first white."""
+def live_cube(folder: Path, known: Array | bool = False) -> Cube | None:
+    """Return reflectance in a few narrow bands, NaN where not yet measured or already `known`.
+
+    There is none before the first white.
+    """
     raw = RawScan(folder) if (folder / RAW).exists() else None
     if raw is None or not len(raw.whites):
         return None
@@ -26,9 +29,9 @@ def live_cube(folder: Path) -> Cube | None:
     safe_ms = whites["exposure_ms"][0] / detector.peak_share(raw.counts(whites[:1]))
     plane = max(np.searchsorted(exposures_ms, safe_ms) - 1, 0)
     cells = raw.arrays["counts"][plane]
-    rows, cols = np.nonzero(raw.done)
+    rows, cols = np.nonzero(raw.done & ~np.asarray(known))
 
-    def lit(counts: np.ndarray) -> np.ndarray:
+    def lit(counts: Array) -> Array:
         dark = counts[:, channels.size :].mean() if counts[:, channels.size :].size else 0
         return np.asarray(counts[:, : channels.size].reshape(-1, *channels.shape).mean(axis=2) - dark)
 

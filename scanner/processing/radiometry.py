@@ -28,7 +28,9 @@ class Radiometry:
         self.wavelengths_nm = self.signals.detector.wavelengths_nm[self.pixels]
         self.panel = np.ones(len(self.wavelengths_nm), np.float32)
         if panel_table.size:
-            self.panel[:] = np.interp(self.wavelengths_nm, *panel_table, left=np.nan, right=np.nan)
+            self.panel[:] = np.interp(
+                self.wavelengths_nm, panel_table[0], panel_table[1], left=np.nan, right=np.nan
+            )
         if other_white:
             self._fit_whites(*self._signals_of(other_white))
         elif len(whites := raw.whites):

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from hscube.cube import Array, Cube, Flag
 from hscube.errors import InputError
@@ -13,6 +12,7 @@ from scanner.geometry.grid import Grid
 from scanner.geometry.risley import Risley
 from scanner.processing.gridding import merge_row, relevel, sweep_row
 from scanner.processing.panel_file import panel_table
+from scanner.processing.parallel import in_parallel
 from scanner.processing.provenance import describe
 from scanner.processing.radiometry import Radiometry
 from scanner.processing.registration import register_bands
@@ -68,8 +68,6 @@ def compute_signals(folder: Path, exposure_ms: float | None = None) -> tuple[Cub
     return replace(scene, attrs=attrs), replace(light, attrs=attrs, noise=None)
 
 
-# The products are small, and on a busy laptop BLAS threads that wait for each other take ten times as long.
-@threadpool_limits.wrap(limits=1, user_api="blas")
 def _on_grid(
     raw: RawScan, radiometry: Radiometry, calibrate: Calibrate, exposure_ms: float | None, follows_light: bool
 ) -> Layers:
@@ -85,23 +83,25 @@ def _on_grid(
     doubts = _doubts(raw, records)
     if radiometry.other_white:  # what the scan's own whites said of the light goes with them
         doubts &= np.uint8(Flag.POINTING)
-    rows, starts = np.unique(records["row"], return_index=True)
-    for row, own, own_doubts in zip(
-        rows, np.split(records, starts[1:]), np.split(doubts, starts[1:]), strict=False
-    ):
+
+    def fill_row(row: int) -> None:
+        part = slice(*np.searchsorted(records["row"], [row, row + 1]))
+        own = records[part]
         values, variance = calibrate(own)
         saturated = np.isnan(values)
         values[saturated] = 0
-        frames = Layers(values, variance, own_doubts[:, None] | saturated * np.uint8(Flag.SATURATED))
+        frames = Layers(values, variance, doubts[part, None] | saturated * np.uint8(Flag.SATURATED))
         if header.mode == "sweep":
             cols = frame_cols(own, grid)
-            keep = _best_swept(cols, own_doubts, grid)
+            keep = _best_swept(cols, doubts[part], grid)
             gridded = sweep_row(Layers(*(each[keep] for each in frames)), cols[keep], grid)
         else:
             keep = _best_stepped(frames, own, exposure_ms, follows_light)
             gridded = merge_row(Layers(*(each[keep] for each in frames)), own["col"][keep], grid)
-        for layer, part in zip(cube, gridded, strict=True):
-            layer[row] = part
+        for layer, filled in zip(cube, gridded, strict=True):
+            layer[row] = filled
+
+    in_parallel(fill_row, np.unique(records["row"]).tolist())
     if header.processing.register_bands and not grid.points_deg:
         register_bands(cube, radiometry.wavelengths_nm, grid, Risley(header.pointing))
     cube.flags[~raw.done] |= np.uint8(Flag.MISSING)
@@ -137,13 +137,13 @@ def _best_stepped(frames: Layers, records: Array, exposure_ms: float | None, fol
     )
     keep = wanted & first_of_its_exposure
     for col in np.intersect1d(cols[steady], cols[~steady]):
-        retake = np.flatnonzero(steady & (cols == col))[-1]
-        originals = np.flatnonzero(keep & ~steady & (cols == col))
+        retake = int(np.flatnonzero(steady & (cols == col))[-1])
+        originals = np.flatnonzero(keep & ~steady & (cols == col)).tolist()
         mended = [each for each in originals if follows_light and relevel(frames, each, retake)]
         frames.flags[mended] &= ~_UNSTEADY
         if wanted[retake] and (exposure_ms is None or not mended):
             keep[originals], keep[mended], keep[retake] = False, True, True
-    return keep
+    return np.asarray(keep)
 
 
 def _finish(raw: RawScan, radiometry: Radiometry, layers: Layers, exposure_ms: float | None) -> Cube:

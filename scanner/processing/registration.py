@@ -1,10 +1,13 @@
 """Bring every band to the aimed wavelength's directions: the wedges bend blue more than infrared."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from hscube.cube import Array, Flag
 from scanner.geometry.grid import Grid
 from scanner.geometry.risley import Risley
+from scanner.processing.parallel import in_parallel
 from scanner.processing.resampling import Layers, Spline, resample
 
 _SHIFT_STEP = 0.008  # pixels; bands whose shifts differ by less share their weights
@@ -20,7 +23,9 @@ def register_bands(cube: Layers, wavelengths_nm: Array, grid: Grid, risley: Risl
     starts = np.flatnonzero(np.diff(groups, prepend=np.nan))
     rows, cols = np.arange(grid.rows), np.arange(grid.cols)
     down, across = Spline(rows), Spline(cols)
-    for start, stop in zip(starts, [*starts[1:], len(groups)], strict=True):
+
+    def correct(bands: tuple[int, int]) -> None:
+        start, stop = bands
         shrink = 1 + groups[start] * step
         part = Layers(*(layer[:, :, start:stop] for layer in cube))
         for spline, sources in (
@@ -32,3 +37,5 @@ def register_bands(cube: Layers, wavelengths_nm: Array, grid: Grid, risley: Risl
             part = Layers(*(layer.swapaxes(0, 1) for layer in part))
         for layer, corrected in zip(cube, part, strict=True):
             layer[:, :, start:stop] = corrected
+
+    in_parallel(correct, pairwise([*starts.tolist(), len(groups)]))

@@ -18,7 +18,7 @@ class Layers(NamedTuple):
 
 
 class Spline:
-    """The weights of the cubic spline through values at `knots`, carried on at half its slope past its ends."""
+    """The weights of the cubic spline through values at `knots`, with half its slope past its ends."""
 
     def __init__(self, knots: Array) -> None:
         self._knots = knots

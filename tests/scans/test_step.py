@@ -16,7 +16,7 @@ CHEQUERBOARD = Cube(np.dstack([SQUARES, SQUARES]), np.array([400.0, 1000.0]))
 
 
 def worst_square(rig, **asked):
-    """Return the worst error near 550 nm of any exposure of any pixel, less four sigmas, over the contrast."""
+    """Return the worst error near 550 nm of any exposure and pixel, less four sigmas, over the contrast."""
     folder, errors = rig.scan(rows=6, cols=8, **asked), []
     for exposure_ms in (10, 50, 200):
         cube = within(compute_reflectance(folder, exposure_ms), 545, 555)

@@ -10,7 +10,7 @@ from hscube.cube import Array
 from scanner.acquire.calibration.camera import CameraCannotTell, Survey, survey
 from scanner.acquire.calibration.edges import OUT_OF_REACH, EdgeFinder, rough_outline
 from scanner.acquire.calibration.latency import Latency, measure_latency
-from scanner.acquire.calibration.model import WEDGE, Fit, Known
+from scanner.acquire.calibration.model import WEDGE, Fit, Known, disagreement_deg
 from scanner.acquire.calibration.orientation import oriented
 from scanner.acquire.calibration.records import STEPS, Calibration, Knowledge, report_path
 from scanner.acquire.calibration.scale import Scale, settle_scale
@@ -63,19 +63,7 @@ class _Procedure:
         place = locate_panel(self._probe, config, self._references)
         self._begin("outlining the panel")
         fit = self._rough_fit(place)
-        pictures, camera_says_mirrored = self._ask_the_camera(fit.pointing)
-        half = self._knowledge.panel_half
-        fit, witness = oriented(fit, config.pointing, config.panel.centre_deg, half, camera_says_mirrored)
-        if not witness:
-            self._remarks.append(
-                "A panel's edges cannot show a mirrored image. Stand the panel above or below the axis, "
-                "and say which with --panel."
-            )
-        if pictures and camera_says_mirrored != fit.pointing.mirrored:
-            raise NeedsUser(
-                f"The camera and {witness} disagree on whether the image is mirrored. Correct the panel's "
-                "place, or turn off the camera's own mirroring, then try again."
-            )
+        fit, witness, pictures = self._the_right_way_round(fit)
         self._begin("timing the frames")
         latency = self._latency(fit)
         timing = {"frame_latency_ms": latency.ms if latency else config.pointing.frame_latency_ms}
@@ -95,18 +83,19 @@ class _Procedure:
             mirror_witness=witness,
             checked_points=len(misses_deg),
             worst_miss_deg=misses_deg.max(),
-            panel=fit.place,
+            panel_centre_deg=fit.place.centre_deg,
+            panel_size_deg=fit.place.size_deg,
             duration_s=self._rig.clock.now() - started_s,
             remarks=remarks + self._remarks,
         )
-        self._store(result, pictures.mount(fit.pointing) if pictures else None)
+        self._store(result, fit.place, pictures.mount(fit.pointing) if pictures else None)
         return result
 
-    def _store(self, result: Calibration, mount: CameraMount | None) -> None:
+    def _store(self, result: Calibration, place: PanelPlace, mount: CameraMount | None) -> None:
         """One write holds the pointing and all that is measured by it."""
         stated_deg = self._config.panel.centre_deg
         self._references.remember(
-            pointing=result.pointing, panel=result.panel, panel_configured_at=stated_deg, camera_mount=mount
+            pointing=result.pointing, panel=place, panel_configured_at=stated_deg, camera_mount=mount
         )
         with replacing(report_path(self._references.folder)) as path:
             path.write_text(result.model_dump_json(indent=1), "utf-8")
@@ -134,6 +123,28 @@ class _Procedure:
             if not _misses_by_more(fit := guess.refitted(angles_deg, Known()), angles_deg, _ROUGH_MISS_DEG):
                 return fit
         raise NeedsUser(_NOT_A_RECTANGLE)
+
+    def _the_right_way_round(self, fit: Fit) -> tuple[Fit, str, Survey | None]:
+        """Return the fit turned and mirrored as it should be, what told its mirror, and any pictures."""
+        believed, stated_deg = self._config.pointing, self._config.panel.centre_deg
+        pictures, camera_says_mirrored = self._ask_the_camera(fit.pointing)
+        fit, witness = oriented(fit, believed, stated_deg, self._knowledge.panel_half, camera_says_mirrored)
+        if pictures and camera_says_mirrored != fit.pointing.mirrored:
+            raise NeedsUser(
+                f"The camera and {witness} disagree on whether the image is mirrored. Correct the panel's "
+                "place, or turn off the camera's own mirroring, then try again."
+            )
+        if not witness:
+            self._remarks.append(
+                "A panel's edges cannot show a mirrored image. Stand the panel above or below the axis, "
+                "and say which with --panel."
+            )
+        if disagreement_deg(believed, fit.pointing).max() > Risley(believed).reach_deg:
+            self._remarks.append(
+                "Pictures will be turned or mirrored from before. If it is the panel that has moved, "
+                "correct its place and calibrate again."
+            )
+        return fit, witness, pictures
 
     def _ask_the_camera(self, pointing: Pointing) -> tuple[Survey | None, bool | None]:
         """Return its pictures, and whether they are mirrored. A camera that fails costs only those."""

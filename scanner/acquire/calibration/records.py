@@ -7,7 +7,6 @@ from pydantic import Field
 
 from scanner.config import Pointing
 from scanner.request import Strict
-from scanner.store.references import PanelPlace
 
 PanelHalf = Literal["above", "below"]
 STEPS = {  # each with its usual seconds
@@ -43,7 +42,8 @@ class Calibration(Strict):
     mirror_witness: str  # empty: not measured
     checked_points: int
     worst_miss_deg: float
-    panel: PanelPlace
+    panel_centre_deg: tuple[float, float]
+    panel_size_deg: tuple[float, float]
     duration_s: float
     remarks: list[str]
 
@@ -60,7 +60,7 @@ class Calibration(Strict):
         mirror = "mirrored, which scans undo" if pointing.mirrored else "not mirrored"
         told = f"told by {self.mirror_witness}" if self.mirror_witness else "assumed, NOT measured"
         zeros = f"{first:z.3f} and {second:z.3f} +/- {self.zero_sigma_deg:.3f} degrees"
-        (u, v), (width, height) = self.panel.centre_deg, self.panel.size_deg
+        (u, v), (width, height) = self.panel_centre_deg, self.panel_size_deg
         return [
             f"Prism zeros    {zeros} (the panel is taken as level)",
             f"Wedge angle    {wedge}",

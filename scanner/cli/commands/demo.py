@@ -11,8 +11,8 @@ _NAMES = {"raw": "10 ms, raw", "hs-dncnn": "10 ms, HS-DnCNN", "default": "10 ms,
 
 @click.command("demo")
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Left out: a new hsscan-demo.")
-@click.option("--rows", type=click.IntRange(7, 100), default=45)
-@click.option("--cols", type=click.IntRange(7, 100), default=90)
+@click.option("--rows", type=click.IntRange(7, 100), default=32)
+@click.option("--cols", type=click.IntRange(7, 100), default=64)
 def command(out: Path | None, rows: int, cols: int) -> None:
     """Scan a simulated crop at 10, 50 and 200 ms, restore the 10 ms cube and draw the result."""
     from hscube.errors import HsscanError
