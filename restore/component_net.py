@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from restore.pilots import blurred, pilots
 
 SIGNED_FEATURES = 7  # the first features change sign with their component
-FEATURES = 16
+_FEATURES = 16
 
 
 def features(noisy: Tensor, variance: Tensor, correlation: tuple[float, float]) -> Tensor:
@@ -40,7 +40,7 @@ def _convolution(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
 def _mixed(weights: Tensor, images: Tensor) -> Tensor:
     """Combine images along the batch axis without leaving the channels-last layout."""
     last = images.permute(0, 2, 3, 1)
-    return (weights @ last.flatten(1)).unflatten(1, last.shape[1:]).permute(0, 3, 1, 2)
+    return (weights @ last.flatten(1)).reshape(-1, *last.shape[1:]).permute(0, 3, 1, 2)
 
 
 class _Block(nn.Module):
@@ -62,7 +62,7 @@ class _Block(nn.Module):
 class ComponentNet(nn.Module):
     def __init__(self, width: int = 32, coarse_width: int = 48) -> None:
         super().__init__()
-        self.entry = _convolution(FEATURES, width)
+        self.entry = _convolution(_FEATURES, width)
         self.fine = nn.ModuleList(_Block(width) for _ in range(3))
         self.down = nn.Conv2d(width, coarse_width, 3, stride=2, padding=1)
         self.coarse = nn.ModuleList(_Block(coarse_width) for _ in range(2))
@@ -76,9 +76,12 @@ class ComponentNet(nn.Module):
 
         `inputs` holds the `features` of several scenes one after another, with `counts` components each.
         """
-        membership = torch.block_diag(*(torch.ones(count, 1) for count in counts)).to(inputs.device)
-        by_rank = [1 / torch.arange(2.0, count + 2) for count in counts]
-        pooling = torch.block_diag(*(each / each.sum() for each in by_rank)).to(inputs.device)
+        scenes = torch.arange(len(counts))
+        membership = (
+            (scenes.repeat_interleave(torch.tensor(counts))[:, None] == scenes).float().to(inputs.device)
+        )
+        pooling = (membership / (1 + membership.cumsum(dim=0))).T  # the strongest components count most
+        pooling = pooling / pooling.sum(dim=1, keepdim=True)
         images = self.fine[0](
             self.entry(inputs.contiguous(memory_format=torch.channels_last)), pooling, membership
         )
@@ -90,9 +93,3 @@ class ComponentNet(nn.Module):
             images = block(images, pooling, membership)
         correction, log_variance = self.exit(images).float().unbind(dim=1)
         return inputs[:, 0] + correction, log_variance - 1
-
-
-def negated(inputs: Tensor, signs: Tensor) -> Tensor:
-    """Return the features of the components multiplied by `signs` (component,)."""
-    signed = torch.arange(FEATURES, device=inputs.device) < SIGNED_FEATURES
-    return inputs * torch.where(signed, signs[:, None], 1.0)[:, :, None, None]

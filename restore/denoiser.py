@@ -29,7 +29,7 @@ class Denoiser:
     def __call__(self, values: Array, nm: Array, noise_std: Array | None) -> tuple[Array, Array]:
         """Return float32 `values` (row, col, band) restored, and their sigma. Gaps stay NaN in both."""
         unknown = ~np.isfinite(values)
-        measured = ~unknown.all(axis=2)
+        measured = np.asarray(~unknown.all(axis=2))
         layout = list(tiles(measured))
         restore_tile = _RESTORERS[self.method]
         if len(layout) == 1 and measured[layout[0].read].size == measured.size:
@@ -38,7 +38,10 @@ class Denoiser:
             results = np.empty_like(values), np.empty_like(values)
             for read, written, inner in layout:
                 parts = restore_tile(
-                    self.model, values[read], nm, None if noise_std is None else noise_std[read]
+                    self.model,
+                    np.ascontiguousarray(values[read]),
+                    nm,
+                    None if noise_std is None else noise_std[read],
                 )
                 for whole, part in zip(results, parts, strict=True):
                     whole[written] = part[inner]

@@ -21,7 +21,7 @@ def filled(image: Array, known: Array) -> Array:
 
     A pixel's missing bands are predicted from its other ones, by expectation-maximisation.
     """
-    measured = known.any(axis=2)
+    measured = np.asarray(known.any(axis=2))
     gappy = measured & ~known[..., known.any(axis=(0, 1))].all(axis=2)
     if gappy.any():
         image = np.stack(

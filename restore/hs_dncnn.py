@@ -11,7 +11,7 @@ from hscube.cube import Array
 from restore.decomposition import Decomposition
 
 GROUP_BANDS = 20
-_USUAL_ERROR_SHARE = 0.025  # of the noise variance, as on the validation scenes
+_USUAL_ERROR_SHARE = 1 / GROUP_BANDS  # of the noise variance: what averaging a group would leave
 CARRIED_SHAPES = 3  # a group's level, slope and curvature
 
 
@@ -40,7 +40,7 @@ def _start_as_band_smoother(convolutions: list[nn.Conv2d]) -> None:
     spectral shapes, each as a positive and a negative channel so that the ReLUs lose nothing.
     """
     first, *middle, last = (convolution.weight for convolution in convolutions)
-    shapes = torch.tensor(dct(torch.eye(GROUP_BANDS).numpy(), norm="ortho", axis=0)[:CARRIED_SHAPES])
+    shapes = torch.tensor(dct(np.eye(GROUP_BANDS, dtype=np.float32), norm="ortho", axis=0)[:CARRIED_SHAPES])
     carried = torch.cat([shapes, -shapes])
     first.copy_(0.3 * torch.randn(len(first), 1, 3, 3) * shapes[0, :, None, None])
     first -= first.mean(dim=(2, 3), keepdim=True)

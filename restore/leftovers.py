@@ -6,6 +6,7 @@ from scipy import fft, special
 from hscube.cube import Array
 from restore.binning import Bins
 from restore.decomposition import Decomposition
+from restore.oxygen import keep_filling
 from restore.rare import FeatureSearch, gaussian
 
 _FALSE_ALARMS = 1e-4  # of a pixel, in each test
@@ -57,6 +58,10 @@ def give_back(
             _SHAPE_DOUBT * band**2 / (band**2 @ weights) + np.sum(components**2, axis=0)
         )
 
+    keep_filling(
+        parts.images(restored), parts.images(variance), parts.images(residual), np.sqrt(noise.by_band), nm
+    )
+
     squares = np.square(residual, out=residual)
     energy = coarse.sum(squares, weights) / noise.relative
     binned = runs.sum(whitened, gain) ** 2 / runs.sum(gain**2)
@@ -74,7 +79,7 @@ def give_back(
         variance[pixels] += kept_share * std**2
 
 
-def _too_large(energy: Array, samples: Array | int, tests: int = 1) -> Array:
+def _too_large(energy: Array, samples: Array | int, tests: float = 1) -> Array:
     """Tell where a sum of so many squared unit normals is significant."""
     return np.asarray(energy > special.chdtri(samples, _FALSE_ALARMS / tests) + _NOISE_DOUBT * samples)
 

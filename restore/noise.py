@@ -28,7 +28,7 @@ class Noise:
 
 def noise_of(spectra: Array, known: Array | None, noise_std: Array | None) -> Noise:
     """Describe the noise of `spectra` (pixel, band), which hold 0 wherever `known` is False."""
-    floor = np.float32(max(_FLOAT_PRECISION * max(spectra.max(), -spectra.min()), 1e-15) ** 2)
+    floor = max(_FLOAT_PRECISION * float(max(spectra.max(), -spectra.min())), 1e-15) ** 2
     bands = spectra.shape[1]
     oversampled = bands > _MOST_REGRESSED_BANDS
     if noise_std is not None and not oversampled:
@@ -67,7 +67,7 @@ def _bin_means(bins: Bins, values: Array, weights: Array, known: Array | None, d
     )
 
 
-def _from_map(noise_std: Array, known: Array | None, floor: Array) -> Noise:
+def _from_map(noise_std: Array, known: Array | None, floor: float) -> Noise:
     variance = np.square(noise_std, dtype=np.float32)
     if known is not None:
         variance[~known] = 0
@@ -77,14 +77,14 @@ def _from_map(noise_std: Array, known: Array | None, floor: Array) -> Noise:
     return Noise(by_band, np.maximum(relative, 1e-3))
 
 
-def _with_gaps_closed(by_band: Array, floor: Array) -> Array:
+def _with_gaps_closed(by_band: Array, floor: float) -> Array:
     """Give a band that has no estimate its neighbours' variance."""
     have = np.flatnonzero(by_band > 0)
     closed = np.interp(np.arange(len(by_band)), have, by_band[have]) if have.size else by_band
     return np.asarray(np.maximum(closed, floor), np.float32)
 
 
-def _noise_squared(spectra: Array, known: Array | None, floor: Array) -> tuple[Array, Array | None]:
+def _noise_squared(spectra: Array, known: Array | None, floor: float) -> tuple[Array, Array | None]:
     """Return (pixel, band) numbers whose expectation is the noise's variance, and where they exist."""
     pixels, bands = spectra.shape
     measured = np.ones(bands, bool) if known is None else known.any(axis=0)
@@ -158,7 +158,7 @@ def _squared_differences(spectra: Array, known: Array | None) -> tuple[Array, Ar
     return squares, usable
 
 
-def _unexplained(spectra: Array, floor: Array) -> Array:
+def _unexplained(spectra: Array, floor: float) -> Array:
     """Return what regression on the other bands leaves of each band (Roger, 1996), scaled to its noise.
 
     The other bands' noise inflates that residual by 1 / (1 - leverage), which is divided out.

@@ -46,7 +46,7 @@ def _gaussian_windows(length: int, sigma: float, step: int = 1) -> Tensor:
 
 def _filters(moments: Tensor, count: int, samples: Tensor) -> Tensor:
     """Turn each group's mean moments into C^-1, C^-1 m and its mean noise variance, flattened."""
-    mean, variance, products = moments.split([count, count, count**2], dim=1)
+    mean, variance, products = torch.split(moments, [count, count, count**2], dim=1)
     covariance = products.reshape(-1, count, count) - mean[:, :, None] * mean[:, None, :]
     # Few samples give eigenvalues below the noise's, which would remove more than is there.
     ridge = (0.15 * count / samples.reshape(-1, 1)).sqrt() * variance + 1e-12 * products.amax(1, keepdim=True)

@@ -121,7 +121,7 @@ class FeatureSearch:
         centres = feature.centre_nm + feature.width_nm * _SHIFTS
         responses = np.abs(self._templates(centres[:, None], widths) @ self._summed(feature))
         centre, width = np.unravel_index(responses.argmax(), responses.shape)
-        return feature._replace(centre_nm=centres[centre], width_nm=widths[width])
+        return feature._replace(centre_nm=float(centres[centre]), width_nm=float(widths[width]))
 
     def _best_rectangle(self, feature: Feature) -> Feature:
         """Move each edge of the rectangle to where the response is greatest."""

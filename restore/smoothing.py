@@ -23,7 +23,7 @@ def smoothed(spectra: Array, variance: Array) -> tuple[Array, Array]:
     frequency = np.arange(length) / length
     result, error = np.zeros(spectra.shape), np.zeros(spectra.shape)
     above, kept_above = np.ones(length), np.zeros(spectra.shape)
-    for period in 2 ** np.arange(1, max(1, int(np.log2(length / 2)))):
+    for period in (2**octave for octave in range(1, int(np.log2(length / 2)))):
         below = np.exp(-((frequency * period) ** 4))
         detail = fft.idct(coefficients * (above - below))
         local_variance = _averaged(variance, period)

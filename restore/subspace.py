@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from hscube.cube import Array
-from restore.component_net import features, negated
+from restore.component_net import features
 from restore.decomposition import Decomposition
 from restore.leftovers import give_back
 from restore.principal import NETWORK_COMPONENTS
@@ -49,11 +49,7 @@ def _denoised_amounts(model: nn.Module, parts: Decomposition) -> tuple[Array, Ar
     gain = signal / (signal + parts.variance)
     amounts, variance = gain * parts.amounts, gain * parts.variance
     if count := min(NETWORK_COMPONENTS, amounts.shape[1]):
-        inputs = network_inputs(parts)
-        # The network is not exactly symmetric, so a second view of the scene averages some error away.
-        noise, log_variance = model(inputs, [count])
-        mirrored = model(negated(inputs, -torch.ones(count)).flip(2, 3), [count])[0]
-        noise = (noise - mirrored.flip(1, 2)) / 2
+        noise, log_variance = model(network_inputs(parts), [count])
         amounts[:, :count] = parts.amounts[:, :count] - noise.flatten(1).T.numpy()
         variance[:, :count] = log_variance.exp().flatten(1).T.numpy()
     return amounts, variance

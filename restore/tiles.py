@@ -9,7 +9,7 @@ import numpy as np
 from hscube.cube import Array
 
 _SIDE = 112
-_MARGIN = 4
+_MARGIN = 3
 
 
 class Tile(NamedTuple):

@@ -1,5 +1,6 @@
 """The paper's two large networks. Its tables were not available, so layers follow its text and sizes."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -18,7 +19,7 @@ class _Skipped(nn.Sequential):
         return torch.sigmoid(groups + change.float())
 
 
-def _normalised(convolutions: list[nn.Conv2d | nn.ConvTranspose2d]) -> list[nn.Module]:
+def _normalised(convolutions: list[nn.Conv2d | nn.ConvTranspose2d]) -> Sequence[nn.Module]:
     """Follow each by batch norm and ReLU. A last ReLU would keep the sigmoid above 0.5, so it is left out."""
     return [layer for each in convolutions for layer in (each, nn.BatchNorm2d(each.out_channels), nn.ReLU())][
         :-1

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from hscube.cube import Array
 from hscube.synthetic import log_uniform, smooth_curves
 from hscube.training.loop import mean_square, mixed_precision
-from restore.component_net import features, negated
+from restore.component_net import SIGNED_FEATURES, features
 from restore.principal import NETWORK_COMPONENTS, neighbour_correlation, principal_axes
 from restore.rare import gaussian
 from restore.training.exposure import noise_variance, unit_noise
@@ -36,8 +36,11 @@ class Components(NamedTuple):
         )
         flips = [axis for axis in (-2, -1) if rng.random() < 0.5]
         signs = torch.tensor(rng.choice([-1.0, 1.0], len(self.noise)), dtype=torch.float32)
-        inputs, noise = (each[..., top : top + rows, left : left + cols].flip(flips) for each in self[:2])  # type: ignore[index]
-        return Components(negated(inputs, signs), signs[:, None, None] * noise, self.target_variance)
+        inputs, noise = (
+            each[..., top : top + rows, left : left + cols].flip(flips) for each in (self.inputs, self.noise)
+        )
+        inputs[:, :SIGNED_FEATURES] *= signs[:, None, None, None]
+        return Components(inputs, signs[:, None, None] * noise, self.target_variance)
 
 
 def component_loss(model: nn.Module, examples: Sequence[Components]) -> Tensor:
@@ -57,7 +60,7 @@ def _errors(model: nn.Module, examples: Sequence[Components]) -> tuple[Tensor, T
     with mixed_precision(device):
         found, log_variance = model(torch.cat([each.inputs for each in examples]).to(device), counts)
     errors = found - torch.cat([each.noise for each in examples]).to(device)
-    totals = torch.stack([each.sum() for each in mean_square(errors, (1, 2)).split(counts)])
+    totals = torch.stack([each.sum() for each in torch.split(mean_square(errors, (1, 2)), counts)])
     extra = torch.tensor(np.repeat([each.target_variance for each in examples], counts), dtype=torch.float32)
     variance = log_variance.exp() + 1e-3 + extra.to(device)[:, None, None]
     misfit = (errors.detach().nan_to_num().square() / variance + variance.log()) * errors.isfinite()

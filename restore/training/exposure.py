@@ -29,7 +29,7 @@ def _interpolation(length: int, rng: np.random.Generator) -> Array:
     offset = rng.uniform(-0.5, 0.5) + rng.uniform(0, 0.04) * (index - length / 2)
     distance = np.abs(np.clip(index + offset, 0, length - 1)[:, None] - index)
     near, far = (1.5 * distance - 2.5) * distance**2 + 1, -0.5 * (distance - 1) * (distance - 2) ** 2
-    return np.where(distance < 1, near, far * (distance < 2)).astype(np.float32)
+    return np.asarray(np.where(distance < 1, near, far * (distance < 2)), np.float32)
 
 
 def unit_noise(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[Array, Array]:

@@ -79,7 +79,7 @@ def _tiled(pairs: Sequence[Pair]) -> list[tuple[Array, Array | None, Array]]:
             pair.long.values[read],
         )
         for pair in pairs
-        for read, _, _ in tiles(np.isfinite(pair.long.values).any(axis=2))
+        for read, _, _ in tiles(np.asarray(np.isfinite(pair.long.values).any(axis=2)))
     ]
 
 

@@ -1,0 +1,149 @@
+import numpy as np
+import pytest
+
+import restore
+from benchmarks.bench_rig import BenchRig
+from hscube.crop import crop_scene
+from hscube.cube import Cube
+from hscube.formats import read_cube, write_cube
+from restore.training import rig
+from restore.weights import checksum
+from scanner.cli.main import run
+from scanner.processing.products import process_scan
+from scanner.request import Labels
+from scanner.store.folder import write_labels
+from tests.restore.exposures import NM, crop, exposed, gain_db
+
+BANDS = np.s_[::8]
+
+
+def hsscan(*arguments):
+    return run([str(each) for each in arguments])
+
+
+@pytest.fixture
+def noisy_file(tmp_path):
+    write_cube(tmp_path / "noisy.npz", Cube(exposed(crop())[0][..., BANDS], NM[BANDS]))
+    return tmp_path / "noisy.npz"
+
+
+@pytest.fixture
+def pairs(tmp_path):
+    """Three days of a rig whose short exposures have a fixed ripple, which only its own data can teach."""
+    arguments = []
+    for day in range(3):
+        truth = crop(16, 24, day)
+        for name, exposure_ms in (("short", 10), ("long", 200)):
+            values = exposed(truth, exposure_ms, seed=day + exposure_ms)[0][..., 600:660]
+            values += 0.012 * (name == "short") * (-1) ** np.arange(16)[:, None, None]
+            write_cube(tmp_path / f"day{day}/{name}.npz", Cube(values, NM[600:660]))
+        arguments += ["--pair", tmp_path / f"day{day}/short.npz", tmp_path / f"day{day}/long.npz"]
+    return arguments
+
+
+def test_restore_writes_a_cleaner_cube_and_overwrites_nothing(noisy_file, tmp_path, capsys):
+    out = tmp_path / "restored.h5"
+    assert hsscan("restore", noisy_file, "--out", out) == 0
+    assert gain_db(read_cube(out).values, read_cube(noisy_file).values, crop()[..., BANDS]) > 12
+    for arguments, message in (
+        ((noisy_file, "--out", out), "already exists"),
+        ((noisy_file, "--out", noisy_file, "--overwrite"), "measured cube"),
+        ((out, "--out", tmp_path / "twice.h5"), "restored already"),
+        ((noisy_file, "--out", tmp_path / "a.h5", "--method", "magic"), "hs-dncnn"),
+        ((noisy_file, "--out", tmp_path / "a.h5", "--weights", noisy_file), "does not hold weights"),
+        ((tmp_path / "absent.h5", "--out", tmp_path / "a.h5"), "does not exist"),
+    ):
+        assert hsscan("restore", *arguments) == 2
+        assert message in capsys.readouterr().err
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["noisy.npz", "restored.h5"]
+
+
+@pytest.mark.parametrize("method", restore.METHODS)
+def test_fine_tuning_beats_the_shipped_weights_on_a_held_out_day(pairs, tmp_path, capsys, method):
+    out = tmp_path / "mine.safetensors"
+    assert hsscan("train", "rig", *pairs, "--out", out, "--method", method, "--steps", 40) == 0
+    printed = capsys.readouterr().out
+    assert "hold out  day2" in printed
+    assert "Yours gain" in printed
+    assert restore.check_weights(out) == method
+
+
+def test_an_interrupted_run_resumes_from_its_checkpoint(pairs, tmp_path, capsys, monkeypatch):
+    losses, real_loss = [], rig.component_loss
+
+    def interrupted_once(*arguments):
+        losses.append(real_loss(*arguments))
+        if len(losses) == 5:
+            raise KeyboardInterrupt
+        return losses[-1]
+
+    monkeypatch.setattr(rig, "component_loss", interrupted_once)
+    command = ("train", "rig", *pairs, "--out", tmp_path / "mine.safetensors", "--steps", 6)
+    assert hsscan(*command, "--resume") == 2
+    assert hsscan(*command) == 1
+    assert hsscan(*command) == 2
+    assert "--resume" in capsys.readouterr().err
+    assert hsscan(*command, "--resume") == 0
+    assert len(losses) == 7  # only the interrupted step ran twice
+    assert not list(tmp_path.glob("*.checkpoint"))
+
+
+def test_weights_learnt_from_interleaved_scans_restore_a_scan(tmp_path, capsys):
+    bench = BenchRig(tmp_path)
+    for site in ("north", "south"):
+        write_labels(bench.scan(site, rows=8, cols=12, exposures_ms=[10, 50, 200]), Labels(site=site))
+    out = tmp_path / "mine.safetensors"
+    assert hsscan("train", "rig", tmp_path, "--out", out) == 2
+    assert "two days or sites" in capsys.readouterr().err
+    assert (
+        hsscan("train", "rig", tmp_path, "--out", out, "--group-by", "site", "--short-ms", 50, "--steps", 2)
+        == 0
+    )
+    assert "hold out  south" in capsys.readouterr().out
+    process_scan(tmp_path / "south", weights=out)
+    assert read_cube(tmp_path / "south").attrs["weights_sha256"] == checksum(out)
+
+
+@pytest.fixture
+def clean_cubes(tmp_path):
+    for seed, name in enumerate(("train/a", "train/b", "test/c")):
+        write_cube(tmp_path / f"{name}.npz", crop_scene(30, 40, seed).cube)
+    return tmp_path
+
+
+def test_the_papers_experiment_leaves_a_table_and_a_plot(clean_cubes, capsys):
+    out = clean_cubes / "paper"
+    command = ["train", "paper", "--train", clean_cubes / "train", "--out", out, "--range-nm", 598, 607]
+    command += ["--loss", "l2+kl", "--weight-decay", 1e-4, "--steps", 2, "--doublings", 2, "--crops", 1]
+    assert hsscan(*command, "--test", clean_cubes / "train/a.npz") == 2
+    assert "both --train and --test" in capsys.readouterr().err
+    assert hsscan(*command, "--test", clean_cubes / "test", "--per-group", "--keep-weights") == 0
+    table = (out / "table.md").read_text()
+    for text in (
+        "per-band affine fit",
+        "hs-dae l2+kl",
+        "hs-lambda l2+kl",
+        "231,640 parameters, 4 steps",
+        "not rank",
+    ):
+        assert text in table
+    assert len(list(out.glob("weights/*.safetensors"))) == 3 * 2
+    assert (out / "quality-by-wavelength.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("method", restore.METHODS)
+def test_the_shipped_recipe_makes_usable_weights(clean_cubes, method):
+    np.savez(clean_cubes / "spectra.npz", reflectance=crop(8, 8).reshape(64, -1))
+    out = clean_cubes / "new.safetensors"
+    command = (
+        "train",
+        "shipped",
+        clean_cubes / "train",
+        "--spectra",
+        clean_cubes / "spectra.npz",
+        "--out",
+        out,
+    )
+    assert hsscan(*command, "--hold-out", "b", "--method", method, "--steps", 3) == 0
+    noisy = exposed(crop())[0][..., 500:600]
+    assert gain_db(restore.denoise(noisy, NM[500:600], method, out), noisy, crop()[..., 500:600]) > 3

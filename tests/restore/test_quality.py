@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter, shift
+
+import restore
+from tests.restore.exposures import NM, crop, exposed, gain_db, rms
+
+
+def kept_share(feature, noisy):
+    change = restore.denoise(noisy + feature, NM) - restore.denoise(noisy, NM)
+    return np.vdot(change, feature) / np.vdot(feature, feature)
+
+
+def test_a_restored_10_ms_cube_is_cleaner_than_a_raw_200_ms_one():
+    truth = crop()
+    restored = restore.denoise(exposed(truth)[0], NM)
+    assert rms(restored - truth) < 0.7 * rms(exposed(truth, 200)[0] - truth)
+
+
+def test_hs_dncnn_gains_10_db():
+    truth = crop()
+    noisy = exposed(truth)[0]
+    assert gain_db(restore.denoise(noisy, NM, method="hs-dncnn"), noisy, truth) > 10
+
+
+@pytest.mark.parametrize("exposure_ms", [2, 10, 200])
+def test_the_95_percent_interval_holds_the_truth(exposure_ms):
+    restored, sigma = restore.estimate(exposed(crop(), exposure_ms)[0], NM)
+    assert 0.90 < np.mean(np.abs(restored - crop()) < 1.96 * sigma) < 0.99
+
+
+def test_hs_dncnn_states_its_error_to_within_a_half():
+    restored, sigma = restore.estimate(exposed(crop())[0][..., 500:800], NM[500:800], method="hs-dncnn")
+    assert rms((restored - crop()[..., 500:800]) / sigma) == pytest.approx(1, abs=0.5)
+
+
+@pytest.mark.parametrize("error", [0.8, 1.25])
+def test_a_noise_map_that_is_somewhat_wrong_costs_nothing(error):
+    truth = crop()
+    noisy, std = exposed(truth)
+    right, wrong = (
+        gain_db(restore.estimate(noisy, NM, each)[0], noisy, truth) for each in (std, error * std)
+    )
+    assert wrong > right - 0.1
+
+
+def test_resampled_noise_is_not_taken_for_signal():
+    truth = gaussian_filter(crop(), (1, 1, 0))
+    noise = exposed(truth)[0] - truth
+    noise[::2] = shift(noise[::2], (0, 0.5, 0), order=1, mode="mirror")  # every other row is less noisy
+    assert gain_db(restore.denoise(truth + noise, NM), truth + noise, truth) > 20
+
+
+def test_pixels_taken_under_a_cloud_get_a_wider_interval():
+    truth = crop()
+    noisy = exposed(truth)[0]
+    noisy[10] = exposed(truth, 2)[0][10]
+    restored, sigma = restore.estimate(noisy, NM)
+    assert sigma[10].mean() > 1.5 * sigma[3].mean()
+    assert gain_db(restored[10], noisy[10], truth[10]) > 15
+
+
+def test_tiles_leave_no_seam():
+    truth = np.tile(crop()[:12, :, ::40], (1, 12, 1))
+    noisy = truth + np.random.default_rng(0).normal(0, 0.03, truth.shape)
+    by_column = np.sqrt(np.mean((restore.denoise(noisy, NM[::40]) - truth) ** 2, axis=(0, 2)))
+    assert by_column.max() < 0.015
