@@ -77,6 +77,7 @@ def test_a_mirror_is_not_claimed_until_the_user_says_where_the_panel_is(tmp_path
 
     result = calibrated(bench, panel_half="below")
     assert result.pointing.mirrored and "below" in result.mirror_witness
+    assert any("mirrored from before" in remark for remark in result.remarks)
     assert worst_error_deg(result.pointing, bench.options.simulation) < TENTH_OF_A_PIXEL_DEG
 
 

@@ -38,6 +38,7 @@ def test_the_daemon_checks_at_its_start_and_keeps_the_rig(tmp_path, rig_file, ca
     assert check["message"] in daemon.log()
 
 
-def test_the_check_takes_no_options_of_a_calibration(tmp_path, capsys):
-    assert run(["calibrate", "--simulate", "--data-dir", str(tmp_path), "--check", "--keep-wedge"]) == 2
-    assert "--keep-wedge" in capsys.readouterr().err
+@pytest.mark.parametrize("options", [["--check", "--keep-wedge"], ["--panel", "above"]])
+def test_contradictory_options_are_refused(tmp_path, capsys, options):
+    assert run(["calibrate", "--simulate", "--data-dir", str(tmp_path), *options]) == 2
+    assert options[1] in capsys.readouterr().err

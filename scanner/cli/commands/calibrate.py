@@ -30,6 +30,9 @@ def command(options: "RigOptions", panel: "PanelHalf | None", keep_wedge: bool, 
         raise InputError("--check measures nothing new, so it takes neither --panel nor --keep-wedge.")
     if check and options.config.camera.index is None and not options.simulate:
         raise InputError("--check needs the review camera. Set camera.index in the config.")
+    stated_deg = options.config.panel.centre_deg
+    if panel and stated_deg and (stated_deg[1] < 0 if panel == "above" else stated_deg[1] > 0):
+        raise InputError(f"--panel says {panel}, but panel.centre_deg is {list(stated_deg)}. Correct one.")
     with own_rig(options), own_data(options.data_dir):
         if check:
             _check(options)
