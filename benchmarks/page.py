@@ -17,6 +17,7 @@ from tests.page.browser import chromium, point_at, visit
 from tests.service.daemon import Daemon, until
 
 REPEATS = 40
+CHART, PICTURE = ["#chart", "replaceChildren"], ["#restored canvas", "drawImage"]
 
 # Notes when each pixel of the live picture is first on the screen, in seconds since 1970.
 WATCH_LIVE = """() => {
@@ -33,17 +34,19 @@ WATCH_LIVE = """() => {
         }));
     };
 }"""
-# Promises the milliseconds from the user's next input until `selector` has changed and been painted.
-TIME_ANSWER = """(selector) => {
+# Promises the milliseconds from the next input until `method` has drawn on `selector`, and been painted.
+TIME_ANSWER = """([selector, method]) => {
     window.answered = new Promise((resolve) => {
         let askedMs;
         const note = (event) => askedMs ??= event.timeStamp;
         for (const type of ["pointerup", "input"]) addEventListener(type, note, true);
-        const observer = new MutationObserver(() => {
-            observer.disconnect();
+        const node = document.querySelector(selector);
+        const target = node.getContext?.("2d") ?? node;
+        target[method] = (...given) => {
+            delete target[method];
+            target[method](...given);
             requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - askedMs)));
-        });
-        observer.observe(document.querySelector(selector), { childList: true, attributes: true });
+        };
     });
 }"""
 
@@ -77,8 +80,8 @@ def pixel_delays_ms(page, raw):
     return delays_ms
 
 
-def answer_ms(page, selector, act):
-    page.evaluate(TIME_ANSWER, selector)
+def answer_ms(page, drawing, act):
+    page.evaluate(TIME_ANSWER, drawing)
     act()
     taken_ms = page.evaluate("answered")
     page.wait_for_timeout(200)
@@ -88,11 +91,11 @@ def answer_ms(page, selector, act):
 def time_looks(page, rows, cols):
     cells = np.random.default_rng(0).integers((rows, cols), size=(REPEATS, 2)).tolist()
     clicks = [lambda cell=cell: page.mouse.click(*point_at(page, "restored", *cell)) for cell in cells]
-    report("Click to spectrum", [answer_ms(page, "#chart", click) for click in clicks])
+    report("Click to spectrum", [answer_ms(page, CHART, click) for click in clicks])
     page.get_by_label("Show").select_option("band")
     page.wait_for_timeout(1000)
     slides = [lambda nm=nm: page.locator("#band").fill(str(nm)) for nm in range(450, 450 + 10 * REPEATS, 10)]
-    report("Slider to another band", [answer_ms(page, "#restored canvas", slide) for slide in slides])
+    report("Slider to another band", [answer_ms(page, PICTURE, slide) for slide in slides])
 
 
 def time_health(daemon, scan_id):

@@ -8,7 +8,7 @@ from pydantic import Field
 from hscube.colour import false_colour, true_colour
 from scanner.processing.canopy import valid_pixels
 from scanner.web.mapped import mapped_cube
-from scanner.web.views import Look, View, layer_of, source_of
+from scanner.web.views import Look, View, layer_of
 
 # The reflectance shown as white. Fixed, so that scans compare and the live picture does not flicker.
 _TRUE_WHITE, _FALSE_WHITE = 0.35, 0.7
@@ -31,10 +31,8 @@ def picture_png(folder: Path, view: View, look: PictureLook) -> tuple[bytes, tup
         return image_png(colour_scale(values, (0, 1))[0]), None
     if view.kind == "score":
         return image_png(colour_scale(values, SCORE_LIMITS, valid_pixels(cube))[0]), SCORE_LIMITS
-    best = mapped_cube(folder, "best")
-    limits = fitted_limits(
-        values if source_of(best) == source_of(cube) else layer_of(best, view, look).values
-    )
+    best = values if cube.is_restored else layer_of(mapped_cube(folder, "best"), view, look).values
+    limits = fitted_limits(best)
     return image_png(colour_scale(values, limits)[0]), limits
 
 

@@ -20,9 +20,9 @@ def crop_scan(daemon):
     ]
 
 
-@pytest.fixture(scope="session", params=HOSTILE_NAMES, ids=["markup", "formula", "path"])
-def hostile_scan(daemon, request):
-    return daemon.wait_done(daemon.submit(name=request.param, plot=request.param, notes=request.param))
+@pytest.fixture(scope="session")
+def hostile_scans(daemon):
+    return [daemon.wait_done(daemon.submit(name=name, plot=name, notes=name)) for name in HOSTILE_NAMES]
 
 
 @pytest.fixture(scope="module")

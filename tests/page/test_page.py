@@ -8,21 +8,35 @@ import pytest
 import spectral
 from playwright.sync_api import expect
 
+from firmware_sim.controls import Controls
 from hscube.formats import read_cube
 from scanner.processing.indices import compute_index
 from tests.page.browser import PHONE, downloaded, drag, painted, point_at, visit
 from tests.service.daemon import Daemon, until
 
 TOKEN = "a-token-for-the-tests"
+ENTRANCE = f"/?token={TOKEN}"
+
+
+@pytest.fixture(scope="module")
+def field_daemon(tmp_path_factory):
+    """In real time, so that a scan can be watched and stopped, and behind a token, as for a phone."""
+    with Daemon(tmp_path_factory.mktemp("field"), "--realtime", "--token", TOKEN) as daemon:
+        daemon.http.headers["Authorization"] = f"Bearer {TOKEN}"
+        yield daemon
 
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
-def open_id(page):
-    page.wait_for_url(re.compile("#scan="))
-    return page.url.partition("#scan=")[2]
+def start(page):
+    """Start the scan in the form, and return its id once the page has opened it."""
+    with page.expect_response("**/scans") as answer:
+        press(page, "Start scan")
+    scan_id = answer.value.json()["id"]
+    page.wait_for_url(f"**#scan={scan_id}")
+    return scan_id
 
 
 def fits_the_screen(page):
@@ -30,16 +44,16 @@ def fits_the_screen(page):
 
 
 @pytest.mark.timeout(400)
-def test_the_whole_job_from_start_to_envi(browser, tmp_path):
-    with Daemon(tmp_path / "data", "--realtime") as daemon, visit(browser, daemon.url) as page:
+def test_the_whole_job_from_start_to_envi(browser, field_daemon, tmp_path):
+    daemon = field_daemon
+    with visit(browser, daemon.url, ENTRANCE) as page:
         expect(page.locator("#devices")).to_contain_text("Rig ready")
         order = page.locator("#order")
         order.get_by_text("More settings").click()
         for label, text in {"Rows": "12", "Columns": "16", "Name": "North strip"}.items():
             order.get_by_label(label).fill(text)
         expect(page.locator("#preset-standard output")).to_have_text(re.compile(r"^[12]\d s$"))
-        press(page, "Start scan")
-        scan_id = open_id(page)
+        scan_id = start(page)
 
         until(lambda: page.locator("#live").is_visible() and painted(page, "live"))
         press(page, "Pause")
@@ -79,9 +93,7 @@ def test_a_box_on_a_preview_is_scanned_where_it_was_drawn(browser, daemon):
         page.get_by_text("More settings").click()
         page.get_by_label("Rows").fill("6")
         page.get_by_label("Columns").fill("8")
-        press(page, "Start scan")
-        until(lambda: page.evaluate("location.hash") != f"#scan={preview['id']}")
-        zoom = daemon.wait_done(open_id(page))
+        zoom = daemon.wait_done(start(page))
         expect(page.locator("#zoom")).to_be_hidden()
     pitch_deg, middle = preview["plan"]["pitch_deg"], (preview["plan"]["rows"] - 1) / 2
     assert zoom["centre_deg"] == pytest.approx([(9.5 - middle) * pitch_deg, (middle - 6) * pitch_deg])
@@ -108,21 +120,21 @@ def test_scans_are_annotated_found_and_moved_to_the_trash(browser, daemon, crop_
     assert "aphids" in (daemon.data_dir / "trash" / scan_id / "labels.json").read_text()
 
 
-def test_a_hostile_name_stays_text_in_the_page_and_the_report(browser, daemon, hostile_scan):
-    name = hostile_scan["name"]
-    with visit(browser, daemon.url, f"/#scan={hostile_scan['id']}") as page:
-        expect(page.locator("#title")).to_have_text(name)
-        expect(page.locator("#scans [aria-current=true] b")).to_have_text(name)
-        press(page, "Delete")
-        expect(page.locator("#question-text")).to_contain_text(name)
-        press(page, "Go back")
-        expect(page.locator("#measured")).to_be_visible()
-        assert page.locator("body script, img[src=x]").count() == 0
-        press(page, "Download")
-        report = page.context.new_page()
-        report.set_content(downloaded(page, "Report").path().read_text())
-        expect(report.locator("h1")).to_contain_text(name)
-        assert report.locator("script, img[src=x]").count() == 0
+def test_hostile_names_stay_text_in_the_page_and_the_report(browser, daemon, hostile_scans):
+    with visit(browser, daemon.url) as page, page.context.new_page() as report:
+        for name in (scan["name"] for scan in hostile_scans):
+            page.locator("#scans b").get_by_text(name, exact=True).click()
+            expect(page.locator("#title")).to_have_text(name)
+            press(page, "Delete")
+            expect(page.locator("#question-text")).to_contain_text(name)
+            press(page, "Go back")
+            expect(page.locator("#measured")).to_be_visible()
+            press(page, "Download")
+            report.set_content(downloaded(page, "Report").path().read_text())
+            press(page, "Close")
+            expect(report.locator("h1")).to_contain_text(name)
+            assert page.locator("body script, img[src=x]").count() == 0
+            assert report.locator("script, img[src=x]").count() == 0
 
 
 def test_an_impossible_scan_is_explained_before_it_starts(browser, daemon):
@@ -143,24 +155,42 @@ def test_a_spectrum_is_compared_with_a_file(browser, daemon, crop_scan):
         expect(page.locator("#legend .reference")).to_contain_text("NSAD 0.000")
 
 
+def test_a_cancelled_scan_keeps_its_pixels_and_a_missing_device_is_named(browser, field_daemon):
+    daemon, rig = field_daemon, Controls(field_daemon.data_dir)
+    scan_id = daemon.submit(rows=30, cols=40, exposures_ms=[200])
+    with visit(browser, daemon.url, f"{ENTRANCE}#scan={scan_id}") as page:
+        daemon.wait_pixels(scan_id, 3)
+        expect(page.locator("#light")).to_contain_text("of start")
+        press(page, "Cancel scan")
+        press(page, "Cancel the scan")
+        press(page, "Process what was measured")
+        expect(page.locator("#verdict")).to_contain_text("not measured")
+        expect(page.locator("#measured")).to_be_visible()
+        page.mouse.click(*point_at(page, "measured", 29, 20))
+        expect(page.locator("#legend .measured")).to_contain_text("left out (missing")
+        rig.change(spectrometer_plugged=False)
+        expect(page.locator("#devices")).to_contain_text("Rig missing")
+        expect(page.locator("#trouble")).to_contain_text("spectrometer", ignore_case=True)
+        rig.change(spectrometer_plugged=True)
+        expect(page.locator("#devices")).to_contain_text("Rig ready")
+
+
 def test_the_docs_need_no_internet(browser, daemon):
     with visit(browser, daemon.url, "/docs") as page:
         expect(page.get_by_text("/scans/{scan_id}/export")).to_be_visible()
 
 
-def test_a_phone_with_a_token_scans_and_notices_when_the_daemon_is_gone(browser, tmp_path):
-    with (
-        Daemon(tmp_path, "--token", TOKEN) as daemon,
-        visit(browser, daemon.url, f"/?token={TOKEN}", PHONE) as page,
-    ):
+def test_a_phone_with_a_token_scans_and_notices_a_broken_connection(browser, field_daemon):
+    with visit(browser, field_daemon.url, ENTRANCE, PHONE) as page:
         assert TOKEN not in page.url
-        assert daemon.http.get("/table.csv").status_code == 401
+        assert field_daemon.http.get("/table.csv", headers={"Authorization": ""}).status_code == 401
         press(page, "Take white")
         press(page, "Take it now")
         expect(page.locator("#white")).to_contain_text("old")
         page.get_by_label("Preview").check()
         assert fits_the_screen(page)
-        press(page, "Start scan")
+        field_daemon.wait_done(start(page))
+        expect(page.locator("#title")).to_have_text("Preview")
         expect(page.locator("#restored")).to_be_visible()
         page.touchscreen.tap(*point_at(page, "restored", 8, 9))
         expect(page.locator("#choice-text")).to_have_text("Row 8, column 9")

@@ -4,15 +4,19 @@ import csv
 import io
 import re
 import zipfile
+from typing import get_args
 
 import numpy as np
 import psutil
 import pytest
 import spectral
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
-from hscube.formats import read_cube
+from hscube.formats import read_cube, write_cube
 from scanner.processing.indices import compute_index
+from scanner.web.packing import Format
 from tests.service.daemon import until
 
 FILES = {"measured": "reflectance.h5", "restored": "restored.h5"}
@@ -170,6 +174,31 @@ def test_a_refusal_names_its_cause(get, part, query, status, words):
     assert words in response.json()["detail"]
 
 
+NUMBERS = st.floats() | st.floats(0, 1100) | st.sampled_from([0, 1e-320, 1e308, 400, 1000])
+REGIONS = st.from_regex(r"([a-z=]{1,3}=)?[0-9]{1,2}(-[0-9]{1,2})?,[0-9](-[0-9]{1,2})?", fullmatch=True)
+QUERIES = {
+    "maps/band": {"nm": NUMBERS, "width_nm": NUMBERS, "region": REGIONS},
+    "pictures/REP": {"width_nm": NUMBERS},
+    "pictures/false": {"brightness": NUMBERS},
+    "spectrum": {"region": REGIONS, "bin_nm": NUMBERS},
+    "export": {
+        "format": st.sampled_from(get_args(Format)),
+        "region": REGIONS,
+        "bin_nm": NUMBERS,
+        "range_nm": st.lists(NUMBERS, min_size=1, max_size=3),
+        "data_type": st.sampled_from(["uint8", "int16", "float64"]),
+    },
+}
+
+
+@pytest.mark.parametrize("part", QUERIES)
+@settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+@given(st.data())
+def test_any_numbers_get_an_answer_or_a_refusal(daemon, crop_scan, part, data):
+    query = data.draw(st.fixed_dictionaries({}, optional=QUERIES[part]))
+    assert daemon.http.get(f"/scans/{crop_scan}/{part}", params=query).status_code in (200, 422)
+
+
 def test_a_scan_that_has_not_begun_has_an_empty_picture_and_no_results(daemon):
     first = daemon.wait_done(daemon.submit(name="series", repeat={"every_s": 3600}))
     waiting = daemon.http.get("/scans?q=series").json()[0]["id"]
@@ -178,6 +207,14 @@ def test_a_scan_that_has_not_begun_has_an_empty_picture_and_no_results(daemon):
     for part in ("views", "export", "report.html"):
         assert daemon.http.get(f"/scans/{waiting}/{part}").status_code == 409
     daemon.tell(waiting, "cancel").raise_for_status()
+
+
+def test_a_cube_that_is_replaced_is_read_anew(daemon):
+    scan_id = daemon.wait_done(daemon.submit())["id"]
+    path, address = daemon.folder(scan_id) / "restored.h5", f"/scans/{scan_id}/spectrum?region=1,2"
+    before = daemon.http.get(address).json()["values"]
+    write_cube(path, read_cube(path).select(bands=slice(100, 200)), overwrite=True)
+    assert daemon.http.get(address).json()["values"] == before[100:200]
 
 
 def test_a_damaged_cube_is_refused_and_the_other_still_shows(daemon):
@@ -198,8 +235,9 @@ def test_results_are_made_at_low_priority_by_a_process_that_may_die(daemon, get)
     assert get("pictures/NDVI").content == before
 
 
-def test_a_hostile_name_stays_text_in_files_and_their_names(daemon, hostile_scan):
-    name, path = hostile_scan["name"], f"/scans/{hostile_scan['id']}"
+@pytest.mark.parametrize("number", range(3), ids=["markup", "formula", "path"])
+def test_a_hostile_name_stays_text_in_files_and_their_names(daemon, hostile_scans, number):
+    name, path = hostile_scans[number]["name"], f"/scans/{hostile_scans[number]['id']}"
     parts = ("export", "report.html", "table.csv", "spectrum.csv?region=0,0")
     cube, report, table, spectrum = (daemon.http.get(f"{path}/{part}").raise_for_status() for part in parts)
     names = [

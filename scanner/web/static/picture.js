@@ -37,8 +37,9 @@ export class Picture {
   }
 
   draw(bitmap) {
-    this.clear();
-    this.#canvas.getContext("2d").drawImage(bitmap, 0, 0);
+    const context = this.#canvas.getContext("2d");
+    context.globalCompositeOperation = "copy";
+    context.drawImage(bitmap, 0, 0);
     bitmap.close();
   }
 

@@ -8,7 +8,7 @@ import { reporting } from "./notices.js";
 import { oneAtATime } from "./pace.js";
 import { isOnePixel, on, regionOf, state } from "./state.js";
 
-const BIN_NM = 2; // about the spectrometer's resolution; single channels would bury the chart in noise
+const BIN_NM = 3; // single channels would bury the chart in noise
 let curves = [];
 
 const spectrumPath = (part, query) =>

@@ -44,6 +44,7 @@ function diskWords({ disk_free_bytes }) {
 
 function trouble({ devices, worker }) {
   if (devices.state === "missing") return devices.message;
+  if (devices.pointing_check?.passed === false) return devices.pointing_check.message;
   return worker === "down" ? "Restoration is down. Scans are still measured and kept." : "";
 }
 
