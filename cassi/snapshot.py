@@ -89,7 +89,7 @@ def _fitted(measured: Array, mask: Array, wavelengths_nm: Array, sensor: str) ->
     if left_over or not 1 <= step <= MAX_STEP:
         raise InputError(
             f"The mask has {shots.shape[2]} columns and the snapshot {frames.shape[2]}. For {bands} bands "
-            f"the snapshot must be wider by 1 to {MAX_STEP} times {bands - 1}. Check the mask and --wavelengths."
+            f"the snapshot must be wider by 1 to {MAX_STEP} times {bands - 1}. Check --wavelengths."
         )
     if shots.size * bands > MAX_VOXELS:
         raise InputError(
