@@ -1,11 +1,13 @@
 """Views as PNG, with one picture pixel for each of the scan's."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from pydantic import Field
 
 from hscube.colour import false_colour, true_colour
+from hscube.cube import Array
 from scanner.processing.canopy import valid_pixels
 from scanner.web.mapped import mapped_cube
 from scanner.web.views import Look, View, layer_of
@@ -47,8 +49,15 @@ def live_png(folder: Path, rows: int, cols: int) -> bytes:
     from scanner.processing.live import live_cube
     from scanner.processing.pictures import image_png
 
-    cube = live_cube(folder)
-    if cube is None:
-        return image_png(np.zeros((rows, cols, 4), np.uint8))
-    opacity = np.isfinite(cube.values).any(axis=2) * np.uint8(255)
-    return image_png(np.dstack([true_colour(cube.values, cube.bands_nm, _TRUE_WHITE), opacity]))
+    picture = _painted_so_far(folder, rows, cols)
+    cube = live_cube(folder, known=picture[..., 3] > 0)
+    if cube is not None and (new := np.isfinite(cube.values).any(axis=2)).any():
+        picture[new, :3] = true_colour(cube.values[None, new], cube.bands_nm, _TRUE_WHITE)[0]
+        picture[new, 3] = 255
+    return image_png(picture)
+
+
+@lru_cache(maxsize=4)
+def _painted_so_far(folder: Path, rows: int, cols: int) -> Array:
+    """Kept between looks, since a pixel that is done never changes: a look then costs only the new ones."""
+    return np.zeros((rows, cols, 4), np.uint8)

@@ -161,9 +161,10 @@ def test_a_cancelled_scan_keeps_its_pixels_and_a_missing_device_is_named(browser
     with visit(browser, daemon.url, f"{ENTRANCE}#scan={scan_id}") as page:
         daemon.wait_pixels(scan_id, 3)
         expect(page.locator("#light")).to_contain_text("of start")
+        expect(page.locator("#pictures figure:visible")).to_have_id("live")
         press(page, "Cancel scan")
         press(page, "Cancel the scan")
-        press(page, "Process what was measured")
+        press(page, "Process so far")
         expect(page.locator("#verdict")).to_contain_text("not measured")
         expect(page.locator("#measured")).to_be_visible()
         page.mouse.click(*point_at(page, "measured", 29, 20))
