@@ -1,22 +1,25 @@
-"""Kill a real-time daemon at random moments, then inject every fault, and check each pixel and cube.
+"""Kill a daemon at random moments, inject every fault, and check each pixel and each cube.
 
-    python -m benchmarks.soak [--kills 100] [--no-faults] [--seed 0]
+    python -m benchmarks.soak [--only kills|faults] [--kills 100] [--seed 0]
 
-Step scans and sweeps alternate. Half the kills take the daemon's children too, as a power cut would; what a
-power cut does to the disk's cache is not simulated. Needs Linux, and takes about half an hour.
+Step scans and sweeps alternate. The kills run on the fast clock, at moments drawn in the rig's time. Half
+take the daemon's children too, as a power cut would; the loss of the disk's cache is not simulated.
+The faults run in real time. Needs Linux.
 """
 
 import argparse
+import math
 import random
 import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 
 from firmware_sim.controls import Controls
-from tests.service.daemon import Daemon, until
+from tests.service.daemon import Daemon
 from tests.service.evidence import error_from_scene, measured
 from tests.service.faults import OUTSIDE_FAULTS, WIRE_FAULTS
 
@@ -24,8 +27,8 @@ REQUESTS = {
     "step": {"rows": 10, "cols": 12, "mode": "step"},
     "sweep": {"rows": 20, "cols": 24, "mode": "sweep"},
 }
-LONGEST_LIFE_S = 15  # from homing: time to take a white, check the scene and finish a scan
-EARLY_KILLS, STARTING_S = 0.1, 4  # the share that does not wait for homing, and their longest life
+MOMENTS = {"starting": 0.1, "scanning": 0.75, "restoring": 0.15}
+LONGEST_LIFE_S = {"starting": 1.5, "scanning": 30, "restoring": 0.3}  # scanning is on the rig's clock
 UNDISTURBED_SCANS = 3
 MEAN_MARGIN, WORST_MARGIN = 1.25, 2.0  # over the undisturbed scans' errors, which vary by chance too
 
@@ -58,30 +61,39 @@ class Soak:
         return scan_id
 
     def kill_often(self, kills, rng):
-        modes, waiting, moments = cycle(REQUESTS), [], Counter()
+        modes, found = cycle(REQUESTS), Counter()
         for number in range(kills):
-            if not (early := rng.random() < EARLY_KILLS):
-                until(lambda: self.daemon.health()["devices"]["state"] in ("ready", "busy"))
-            death_s = time.monotonic() + rng.uniform(0, STARTING_S if early else LONGEST_LIFE_S)
-            while True:
-                waiting += [self.submit(next(modes), "kills") for _ in range(2 - len(waiting))]
-                scans = [self.daemon.scan(scan_id) for scan_id in waiting]
-                if scans[0]["state"] in ("done", "paused", "failed"):
-                    self.finish(waiting.pop(0))
-                elif time.monotonic() >= death_s:
-                    break
-                time.sleep(0.05)
+            (moment,) = rng.choices(list(MOMENTS), MOMENTS.values())
+            scans = self.live_until(moment, rng.uniform(0, LONGEST_LIFE_S[moment]), modes)
             self.daemon.kill(with_children=number % 2)
-            moments.update(
-                [scan["phase"] or scan["state"] for scan in scans if scan["state"] != "queued"]
-                or ["starting"]
-            )
+            phase = next((scan["phase"] for scan in scans if scan["state"] == "running"), "between scans")
+            found[phase if moment == "scanning" else moment] += 1
             for scan in scans:
                 self.check_pixels(scan["id"], scan["pixels_done"])
             self.daemon.start()
-        for scan_id in waiting:
+        for scan_id in list(self.seen):
             self.finish(scan_id)
-        print(f"{kills} kills, which found scans: {dict(moments.most_common())}", flush=True)
+        print(f"{kills} kills, during: {dict(found.most_common())}", flush=True)
+
+    def live_until(self, moment, life_s, modes):
+        """Keep the daemon at work until it is to die, and return what it last said of its scans."""
+        memory = Controls(self.daemon.data_dir).memory
+        now = (lambda: memory.time_s) if moment == "scanning" else time.monotonic
+        death_s = math.inf if moment == "restoring" else now() + life_s
+        while True:
+            scans = self.daemon.http.get("/scans", params={"limit": len(self.seen) + 5}).json()
+            scans = [scan for scan in scans if scan["id"] in self.seen]
+            if now() >= death_s:
+                return scans
+            for scan in scans:
+                if scan["state"] in ("done", "paused", "failed"):
+                    self.finish(scan["id"])
+            if math.isinf(death_s) and self.daemon.health()["worker"] == "busy":
+                death_s = now() + life_s
+            unmeasured = sum(not scan["measured"] for scan in scans)
+            if (unmeasured < 2 and moment == "scanning") or not scans:
+                self.submit(next(modes), "kills")
+            time.sleep(0.02)
 
     def inject_every_fault(self):
         for mode in REQUESTS:
@@ -124,32 +136,42 @@ class Soak:
         print(*worse, sep="\n", end="\n" * bool(worse))
         return not worse
 
+    def is_sound(self):
+        cubes_are_good = [self.cubes_are_as_good(mode) for mode in REQUESTS]
+        print(f"All {len(self.modes)} scans are done.")
+        print(
+            f"{self.pixels_harmed} pixels lost or changed, in {self.pixels_checked} comparisons", flush=True
+        )
+        return all(cubes_are_good) and not self.pixels_harmed
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--no-faults", action="store_true")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--keep", type=Path, help="A new folder in which to leave the scans.")
-    arguments = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        Daemon(arguments.keep or Path(scratch), "--realtime") as daemon,
-    ):
+
+@contextmanager
+def soaking(data_dir, *arguments):
+    with Daemon(data_dir, *arguments) as daemon:
         soak = Soak(daemon)
         for mode in list(REQUESTS) * UNDISTURBED_SCANS:
             soak.finish(soak.submit(mode, "undisturbed"))
-        if not arguments.no_faults:
-            soak.inject_every_fault()
-        soak.kill_often(arguments.kills, random.Random(arguments.seed))
-        passed = [
-            check(mode)
-            for check in (soak.pauses_on_another_scene, soak.cubes_are_as_good)
-            for mode in REQUESTS
-        ]
-    print(f"All {len(soak.modes)} scans are done.")
-    print(f"{soak.pixels_harmed} pixels lost or changed, in {soak.pixels_checked} comparisons")
-    return not all(passed) or soak.pixels_harmed > 0
+        yield soak
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--only", choices=["kills", "faults"])
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="A new folder in which to leave the scans.")
+    arguments, passed = parser.parse_args(), []
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = arguments.keep or Path(scratch)
+        if arguments.only != "faults":
+            with soaking(folder / "kills") as soak:
+                soak.kill_often(arguments.kills, random.Random(arguments.seed))
+                passed.append(soak.is_sound())
+        if arguments.only != "kills":
+            with soaking(folder / "faults", "--realtime") as soak:
+                soak.inject_every_fault()
+                passed += [*map(soak.pauses_on_another_scene, REQUESTS), soak.is_sound()]
+    return not all(passed)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -173,6 +174,11 @@ def _serve(pipe: "Connection[Any, Any]", make_host: Callable[[Parent], Any]) -> 
         parent.report(_answer(parent.calls.get(), host))
 
 
+def _where(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{frame.filename}, line {frame.lineno}"
+
+
 def _answer(work: Callable[[Any], Any], host: Any) -> _Result:
     try:
         return _Result(work(host))
@@ -180,4 +186,4 @@ def _answer(work: Callable[[Any], Any], host: Any) -> _Result:
         return _Result(error=error)
     except Exception as error:
         log.exception("Unexpected fault")
-        return _Result(error=UnexpectedFault(f"Unexpected fault ({error!r}). The log has the details."))
+        return _Result(error=UnexpectedFault(f"Unexpected fault {error!r} at {_where(error)}."))

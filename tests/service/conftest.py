@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.service.daemon import Daemon
+from tests.service.daemon import Daemon, until
 
 
 def _shared(tmp_path_factory, *arguments):
@@ -16,6 +16,7 @@ def _left_idle(daemon):
     for scan in daemon.http.get("/scans", params={"limit": 500}).json():
         if scan["state"] in ("queued", "running", "paused"):
             daemon.tell(scan["id"], "cancel")
+    until(lambda: not daemon.health()["running"])
 
 
 @pytest.fixture(scope="package")

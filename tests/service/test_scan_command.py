@@ -36,12 +36,12 @@ def test_a_scan_is_interrupted_resumed_through_faults_and_then_kept_from_harm(tm
     assert "rows = 8" in capsys.readouterr().err
 
     controls.inject("shifted_frame", after_s=3)
-    controls.inject("alarm", after_s=5)
+    controls.inject("failed_open", after_s=3, times=3)  # as often as it tries before it waits
     assert hsscan(*scan, *request, "--resume") == 0
     printed = capsys.readouterr()
     assert "The scan is good." in printed.out
     assert "80/80" in printed.err
-    assert not controls.pending("shifted_frame") and not controls.pending("alarm")
+    assert not controls.pending("shifted_frame") and not controls.pending("failed_open")
     assert before.lost_or_changed(out) == 0
     assert error_from_scene(out).mean < 0.02
     assert json.loads((out / "labels.json").read_text())["plot"] == "=1+1"
@@ -96,6 +96,14 @@ def test_bad_input_is_one_line_and_leaves_nothing(tmp_path, capsys, arguments, w
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line
     assert not list(tmp_path.iterdir())
+
+
+def test_a_users_motor_class_that_raises_is_reported_without_a_traceback(tmp_path, capsys):
+    (tmp_path / "motors.py").write_text("def Motors(settings, clock):\n    return {}['gear']\n")
+    (tmp_path / "rig.toml").write_text("[motors]\ndriver = 'motors.py'\n")
+    assert hsscan("scan", "--simulate", "--config", tmp_path / "rig.toml", "--out", tmp_path / "out") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "gear" in line
 
 
 def test_an_estimate_scans_nothing(tmp_path, capsys):
