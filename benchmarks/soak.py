@@ -1,6 +1,6 @@
 """Kill a daemon at random moments, inject every fault, and check each pixel and each cube.
 
-    python -m benchmarks.soak [--only kills|faults] [--kills 100] [--seed 0]
+    python -m benchmarks.soak [--only kills|faults] [--mode step|sweep] [--kills 100] [--seed 0]
 
 Step scans and sweeps alternate. The kills run on the fast clock, at moments drawn in the rig's time. Half
 take the daemon's children too, as a power cut would; the loss of the disk's cache is not simulated.
@@ -34,8 +34,8 @@ MEAN_MARGIN, WORST_MARGIN = 1.25, 2.0  # over the undisturbed scans' errors, whi
 
 
 class Soak:
-    def __init__(self, daemon):
-        self.daemon = daemon
+    def __init__(self, daemon, tried_modes):
+        self.daemon, self.tried_modes = daemon, tried_modes
         self.modes, self.causes, self.seen = {}, {}, {}
         self.pixels_checked = self.pixels_harmed = 0
 
@@ -61,7 +61,7 @@ class Soak:
         return scan_id
 
     def kill_often(self, kills, rng):
-        modes, found = cycle(REQUESTS), Counter()
+        modes, found = cycle(self.tried_modes), Counter()
         for number in range(kills):
             (moment,) = rng.choices(list(MOMENTS), MOMENTS.values())
             scans = self.live_until(moment, rng.uniform(0, LONGEST_LIFE_S[moment]), modes)
@@ -96,10 +96,10 @@ class Soak:
             time.sleep(0.02)
 
     def inject_every_fault(self):
-        for mode in REQUESTS:
+        for mode in self.tried_modes:
             for name, fault in (WIRE_FAULTS | OUTSIDE_FAULTS).items():
                 self.finish(fault(self.daemon, lambda pixels=0, m=mode, n=name: self.submit(m, n, pixels)))
-        print(f"{len(WIRE_FAULTS | OUTSIDE_FAULTS)} faults, each in a step scan and in a sweep", flush=True)
+        print(f"{len(WIRE_FAULTS | OUTSIDE_FAULTS)} faults, each in the modes {self.tried_modes}", flush=True)
 
     def pauses_on_another_scene(self, mode):
         controls, scan_id = Controls(self.daemon.data_dir), self.submit(mode, "another scene", pixels=30)
@@ -137,7 +137,7 @@ class Soak:
         return not worse
 
     def is_sound(self):
-        cubes_are_good = [self.cubes_are_as_good(mode) for mode in REQUESTS]
+        cubes_are_good = [self.cubes_are_as_good(mode) for mode in self.tried_modes]
         print(f"All {len(self.modes)} scans are done.")
         print(
             f"{self.pixels_harmed} pixels lost or changed, in {self.pixels_checked} comparisons", flush=True
@@ -146,10 +146,10 @@ class Soak:
 
 
 @contextmanager
-def soaking(data_dir, *arguments):
+def soaking(data_dir, modes, *arguments):
     with Daemon(data_dir, *arguments) as daemon:
-        soak = Soak(daemon)
-        for mode in list(REQUESTS) * UNDISTURBED_SCANS:
+        soak = Soak(daemon, modes)
+        for mode in modes * UNDISTURBED_SCANS:
             soak.finish(soak.submit(mode, "undisturbed"))
         yield soak
 
@@ -157,20 +157,22 @@ def soaking(data_dir, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", choices=["kills", "faults"])
+    parser.add_argument("--mode", choices=REQUESTS)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="A new folder in which to leave the scans.")
     arguments, passed = parser.parse_args(), []
+    modes = [arguments.mode] if arguments.mode else list(REQUESTS)
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         if arguments.only != "faults":
-            with soaking(folder / "kills") as soak:
+            with soaking(folder / "kills", modes) as soak:
                 soak.kill_often(arguments.kills, random.Random(arguments.seed))
                 passed.append(soak.is_sound())
         if arguments.only != "kills":
-            with soaking(folder / "faults", "--realtime") as soak:
+            with soaking(folder / "faults", modes, "--realtime") as soak:
                 soak.inject_every_fault()
-                passed += [*map(soak.pauses_on_another_scene, REQUESTS), soak.is_sound()]
+                passed += [*map(soak.pauses_on_another_scene, modes), soak.is_sound()]
     return not all(passed)
 
 
