@@ -31,7 +31,7 @@ def main(data: Path):
         times_s, angles_deg = trace[:, 0] / 1000, trace[:, 1:]
         tracker = Tracker(timeline, 1 / REFERENCE_LIMITS.steps_per_deg, 0.0)
         for time_s, angles in zip(times_s[10::10], angles_deg[10::10], strict=True):
-            tracker.observe(PositionReport(time_s, tuple(angles), None))
+            tracker.observe(PositionReport(time_s, tuple(angles)))
         planned_s, doubts_s = tracker.planned_at(times_s)
         errors = np.linalg.norm(
             risley.direction(timeline.angles_at(planned_s)) - risley.direction(angles_deg), axis=1

@@ -31,13 +31,20 @@ def locate_panel(probe: Probe, config: Config, references: References) -> PanelP
     hints = [*(place.centre_deg for place in known), *filter(None, [centre_deg])]
     hints = [hint for hint in dict.fromkeys(hints) if _within_reach(probe, np.array(hint))]
     probe.suit_glance([*hints, *_ELSEWHERE])
-    place = next((place for place in known if edges_in_place(probe, place)), None)
+    place = _first_in_place(probe, known)
+    if place is None and known and config.motors.home_switches:
+        probe.home()  # prisms that have slipped look just like a panel that has moved
+        place = _first_in_place(probe, known)
     if place is None:
         probe.pulse.phase = "finding the panel"
         place = _outline(probe, _search(probe, hints))
     _require_even_light(probe, place)
     references.remember(panel=place, panel_configured_at=centre_deg)
     return place
+
+
+def _first_in_place(probe: Probe, places: list[PanelPlace]) -> PanelPlace | None:
+    return next((place for place in places if edges_in_place(probe, place)), None)
 
 
 def edges_in_place(probe: Probe, place: PanelPlace, branch: int | None = None) -> bool:

@@ -17,6 +17,7 @@ GLANCE_MS = 10.0
 _GLANCE_COUNTS, _LONGEST_GLANCE_MS = 500.0, 200.0
 _HARMLESS_LATENCY_MS = 4.0  # the news of a move's end takes about as long
 _OFFSET_MEMORY = 50  # frames
+_HOMING_MS = 30_000.0
 
 
 class Reading(NamedTuple):
@@ -39,7 +40,8 @@ class Probe:
 
     def possible_ms(self, exposure_ms: float) -> float:
         info = self.detector.info
-        return min(max(round(exposure_ms, 1), info.min_exposure_ms), info.max_exposure_ms)
+        rounded_ms = round(exposure_ms, 0 if info.whole_ms_only else 1)
+        return min(max(rounded_ms, info.min_exposure_ms), info.max_exposure_ms)
 
     def turn(self, angles_deg: Array, next_exposure_ms: float) -> None:
         """Go to these angles, modulo 360. The old exposure's last frame runs out during the move."""
@@ -59,6 +61,12 @@ class Probe:
         branches = [1, -1] if self.pointing.calibrated else [1]
         solutions = nearest_turn(self.risley.angles(direction_deg, branches), self.angles_deg)
         return np.asarray(solutions[np.abs(solutions - self.angles_deg).max(axis=1).argmin()])
+
+    def home(self) -> None:
+        self.pulse.report(_HOMING_MS)  # or a watchdog would take it for a hang
+        self.rig.motors.home()
+        self.pulse.report()
+        self.take_back()
 
     def take_back(self) -> None:
         """Call when something else has driven the devices."""

@@ -25,9 +25,11 @@ class Pulse:
         if self._stoppable and self._control.stop_requested():
             raise Stopped
 
-    def report(self) -> None:
+    def report(self, silent_ms: float = 0.0) -> None:
+        """`silent_ms` announces a wait that is longer than any exposure."""
         self._reported_s = time.monotonic()
-        self._control.report(Progress(self.phase, *self.standing(), self.light, self._longest_ms))
+        longest_ms = max(self._longest_ms, silent_ms)
+        self._control.report(Progress(self.phase, *self.standing(), self.light, longest_ms))
 
     @contextmanager
     def unstoppable(self) -> Iterator[None]:

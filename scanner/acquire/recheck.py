@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from hscube.cube import Array
 from scanner.acquire.probe import Probe, Reading
@@ -12,10 +13,12 @@ from scanner.store.raw import RawScan
 _TOLERANCE, _SIGMAS = 0.05, 4.0
 _SMEAR_SHARE = 0.3  # of the step to its neighbour, by which a swept frame may differ from one at rest
 _MATCHING_SHARE = 2 / 3  # the wind moves some leaves
+_IN_ONE_LIGHT = 7  # successive pixels
+_SURELY_HELD_SHARE = 0.9  # of full scale, above the dark level
 
 
 class Recheck(NamedTuple):
-    """Signals over the white of their own time, (pixel, broad band)."""
+    """Signals over the white of their own time, (pixel in order of time, broad band)."""
 
     before: Array
     now: Array
@@ -28,6 +31,11 @@ class Recheck(NamedTuple):
     @property
     def is_same_scene(self) -> bool:
         return self.matching >= _MATCHING_SHARE * len(self.now)
+
+    def in_any_light(self) -> "Recheck":
+        """Allow for light that nobody saw, which changes smoothly from pixel to pixel as no scene does."""
+        gains = median_filter(self.before / np.maximum(self.now, 1e-3), (_IN_ONE_LIGHT, 1), mode="nearest")
+        return Recheck(self.before, self.now * gains, self.tolerance * np.maximum(gains, 1))
 
     def level_differs_by(self, factor: float) -> bool:
         """Return whether most pixels are brighter, or most darker, by this factor and beyond doubt."""
@@ -43,27 +51,43 @@ def recheck(probe: Probe, raw: RawScan, frames: Array, count: int, white: Readin
     index = np.unique(np.linspace(0.5, len(frames) + 0.5, count, endpoint=False).astype(int) % len(frames))
     chosen, signals, whites = frames[index], Signals(raw), raw.whites
     own_white = np.maximum(np.searchsorted(whites["time_s"], chosen["time_s"]) - 1, 0)
-    white_before, white_now = signals.broad(whites[own_white]), probe.broad(white)
+    white_before = _broad(signals, whites[own_white])
+    brighter = probe.broad(white) / white_before
 
     exposure_ms, readings = probe.possible_ms(white.exposure_ms / 2), []
     for angles_deg in chosen["angles_deg"]:
         probe.turn(angles_deg, exposure_ms)
         readings += probe.expose(exposure_ms)
-    before, now = signals.broad(chosen), np.array([probe.broad(reading) for reading in readings])
+    detector, before = probe.detector, _broad(signals, chosen)
+    seen = np.array([probe.signal(reading, detector.broad) for reading in readings])
+    seen /= np.repeat(brighter, detector.broad_widths, axis=1)
+    # In the earlier light both are clipped alike, so a pixel that was saturated has to be that bright again.
+    now = detector.broad_means(_clipped(seen, signals, chosen))
 
-    detector = probe.detector
     # A broad band's noise comes from its channels, and from the few masked pixels that give the dark.
     sigma = signals.read_noise * np.sqrt(
         1 / detector.broad_widths + 1 / max(detector.masked.size * count, 50)
     )
-    tolerance = _SIGMAS * sigma * np.hypot(1 / chosen["exposure_ms"][:, None], 1 / exposure_ms)
+    tolerance = _SIGMAS * sigma * np.hypot(1 / chosen["exposure_ms"][:, None], 1 / exposure_ms / brighter)
     tolerance += _TOLERANCE * np.abs(before)
     if raw.header.mode == "sweep":
         steps = [
-            signals.broad(frames[np.clip(index + side, 0, len(frames) - 1)]) - before for side in (-1, 1)
+            _broad(signals, frames[np.clip(index + side, 0, len(frames) - 1)]) - before for side in (-1, 1)
         ]
         tolerance += _SMEAR_SHARE * np.abs(steps).max(axis=0)
-    return Recheck(before / white_before, now / white_now, tolerance / white_before)
+    return Recheck(before / white_before, now / white_before, tolerance / white_before)
+
+
+def _clipped(signal: Array, signals: Signals, frames: Array) -> Array:
+    """Limit a signal, also where it is NaN, to a level that the frames' exposures surely held."""
+    info = signals.detector.info
+    ceiling = _SURELY_HELD_SHARE * info.saturation_counts * info.counts_scale / frames["exposure_ms"]
+    return np.asarray(np.fmin(signal, ceiling[:, None]))
+
+
+def _broad(signals: Signals, frames: Array) -> Array:
+    detector = signals.detector
+    return detector.broad_means(_clipped(signals.of(frames, detector.broad), signals, frames))
 
 
 def _clearest_ms(exposures_ms: Array, white_ms: float) -> float:

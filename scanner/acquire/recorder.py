@@ -53,8 +53,10 @@ class Recorder:
         """Store frames taken at rest on a cell. They are extra frames if the cell is done already."""
         records, counts = self._records(readings, Kind.EXTRA), _counts(readings)
         records["row"], records["col"], records["on_cell"] = row, col, 1
-        if self._writer.done[row, col]:
+        # A sweep may fill a cell that a crash cut short, so no record there can rely on `counts`.
+        if self._writer.done[row, col] or self.header.mode == "sweep":
             self._writer.add_frames(records, counts)
+            self._writer.fill_cell(row, col, counts)
         else:
             self._writer.add_pixel(records, counts)
         self.coverage.add(records)

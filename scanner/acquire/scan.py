@@ -54,10 +54,10 @@ def run_scan(
     if earlier:
         config = config.model_copy(update={"pointing": earlier.header.pointing})
     plan = plan_for(rig, config, request, references, earlier)
-    if config.motors.home_switches and max(map(abs, rig.motors.position())) > _FURTHEST_TURN_DEG:
-        rig.motors.home()
     pulse = Pulse(control, int(earlier.done.sum()) if earlier else 0, plan.expected_s)
     probe = Probe(rig, config.pointing, stored_dark(rig, references), pulse)
+    if config.motors.home_switches and max(map(abs, probe.angles_deg)) > _FURTHEST_TURN_DEG:
+        probe.home()
 
     started_s = rig.clock.now()
     whites: Whites
@@ -92,11 +92,12 @@ class _Acquisition:
     def run(self) -> None:
         recorder, whites = self._recorder, self._whites
         watched = isinstance(whites, PanelWatch)
-        if watched or recorder.missing.any():
+        retakes = watched and not self._plan.request.preview  # a preview is wanted at once
+        if recorder.missing.any() or (retakes and recorder.untrusted.any()):
             self._require_same_scene()
         try:
             self._measure()
-            if watched and not self._plan.request.preview:  # a preview is wanted at once
+            if retakes:
                 self._retake()
         except Stopped:
             if watched:  # or the last pixels would have no white after them, and no check of their pointing
@@ -113,7 +114,7 @@ class _Acquisition:
         self._whites.end()
         slipped = self._recorder.segment in self._recorder.snapshot().segments_with("pointing failed")
         if slipped and self._plan.config.motors.home_switches:
-            self._probe.rig.motors.home()
+            self._probe.home()
 
     def _measure(self) -> None:
         while (cells := self._recorder.missing).any():
@@ -142,7 +143,8 @@ class _Acquisition:
     def _require_same_scene(self) -> None:
         """Never splice two plots: the truck may have moved since the last pixel."""
         raw = self._recorder.snapshot()
-        frames = raw.scene[np.isin(raw.scene["segment"], raw.whites["segment"])]
+        # Frames from prisms that had slipped are flagged, and would match no scene.
+        frames = raw.scene[~np.isin(raw.scene["segment"], raw.segments_with("pointing failed"))]
         if not len(frames):
             return
         if (steady := raw.in_steady_light(frames)).any():
@@ -152,6 +154,8 @@ class _Acquisition:
             found = recheck(self._probe, raw, frames, _RECHECKED_PIXELS, self._whites.white)
             if self._whites.revisit():
                 break
+        if isinstance(self._whites, PanelWatch) and not steady.any():
+            found = found.in_any_light()  # all of them will be taken again
         if not found.is_same_scene:
             raise NeedsUser(
                 f"The scene differs: only {found.matching} of {len(found.now)} finished pixels look as they "

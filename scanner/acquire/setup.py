@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from hscube.cube import Array
-from hscube.errors import InputError
 from scanner.acquire.control import NeedsUser
 from scanner.acquire.exposure import auto_exposure_ms
 from scanner.acquire.probe import Probe, Reading
@@ -39,12 +38,9 @@ def plan_for(
                 f"{info.serial_number} is connected. Connect the first one and resume, or cancel."
             )
         plan = replace(plan, grid=header.grid, mode=header.mode, exposures_ms=tuple(header.exposures_ms))
-    elif request.exposures_ms != "auto" and not (
-        info.min_exposure_ms <= plan.exposures_ms[0] and plan.exposures_ms[-1] <= info.max_exposure_ms
-    ):
-        raise InputError(
-            f"The {info.model} exposes for {info.min_exposure_ms:g} to {info.max_exposure_ms:g} ms only."
-        )
+    elif request.exposures_ms != "auto":
+        for exposure_ms in plan.exposures_ms:
+            info.require_exposure(exposure_ms)
     if request.is_plain:
         frame_scene(rig, plan.grid.extent_deg)
     return replace(plan, config=with_panel(rig, config))
@@ -79,11 +75,8 @@ def create_raw(folder: Path, plan: Plan, probe: Probe, white: Reading, reference
         processing=config.processing,
         panel_calibration=panel_file.name if panel_file else "",
     )
-    dark, flat, nothing = (
-        references.dark(info.serial_number),
-        references.flat(info.serial_number),
-        np.empty(0),
-    )
+    dark, flat = references.dark(info.serial_number), references.flat(info.serial_number)
+    nothing = np.empty(0)
     corrections = Corrections(
         dark=nothing if dark is None else dark,
         flat_directions_deg=flat.directions_deg if flat else nothing,

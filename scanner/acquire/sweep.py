@@ -17,6 +17,7 @@ _FEED_EVERY_S, _REQUEST_AHEAD_S = 0.01, 0.025
 _WORST_DOUBT = 0.5  # pixels
 _SHORTEST_SWEPT = 4  # cells; fewer are quicker to step
 _CONTEXT_FRAMES = 6
+_LONGEST_PATH_S = 60.0  # where no white is ever due
 
 
 class Sweeper:
@@ -30,7 +31,8 @@ class Sweeper:
 
     def measure(self, cells: Array, until_s: float) -> None:
         """Sweep the marked cells in order, for about the time until `until_s`. Gaps are stepped."""
-        budget = max(round((until_s - self._probe.rig.clock.now()) / self._period_s), _SHORTEST_SWEPT)
+        span_s = min(until_s - self._probe.rig.clock.now(), _LONGEST_PATH_S)
+        budget = max(round(span_s / self._period_s), _SHORTEST_SWEPT)
         # Where sweeping has failed twice, a third try would too.
         wanted = _within(stretches(cells & (self._attempts < 2)), budget, self._grid.cols)
         if not wanted:
@@ -54,7 +56,7 @@ class Sweeper:
         probe.expose(self._exposure_ms)
         try:
             self._follow(path)
-        except Stopped:
+        except (Stopped, OSError):  # the rig stays open, so its motors must not run on
             motors.abort()
             probe.take_back()
             raise

@@ -167,9 +167,8 @@ class GrblMotors:
 
     def _in_steps(self, x: float, y: float) -> Angles:
         steps, (offset_x, offset_y) = self._limits.steps_per_deg, self._link.offset
-        return round((x + offset_x) * steps) / steps - offset_x, round(
-            (y + offset_y) * steps
-        ) / steps - offset_y
+        x, y = round((x + offset_x) * steps) / steps, round((y + offset_y) * steps) / steps
+        return x - offset_x, y - offset_y
 
     def _coordinates(self, angles_deg: Angles) -> Angles:
         first, second = map(float, angles_deg)
@@ -181,21 +180,20 @@ class GrblMotors:
 
     def _angles(self, position: Angles) -> Angles:
         x, y = self._in_steps(*position)
-        return round(self._senses[0] * (x - self._zero[0]), 9), round(
-            self._senses[1] * (y - self._zero[1]), 9
-        )
+        first, second = self._senses[0] * (x - self._zero[0]), self._senses[1] * (y - self._zero[1])
+        return round(first, 9), round(second, 9)
 
     def _report(self, status: Status) -> PositionReport:
         if status.state not in ("Run", "Idle"):
             raise DeviceError(
                 f"The motor controller stopped in the middle of a path, and reports {status.state}."
             )
-        queued = None if status.free_blocks is None else max(_PLANNER_BLOCKS - status.free_blocks, 0)
-        return PositionReport(status.asked_s, self._angles(status.position), queued)
+        return PositionReport(status.asked_s, self._angles(status.position))
 
     def _check_at_target(self, status: Status) -> None:
-        # Grbl reports thousandths, and rounds its 32-bit numbers to a few more at large angles.
-        tolerance_deg = 0.002 + 2e-7 * math.hypot(*self._target)
+        # Grbl lists its steps per degree to thousandths only, so each axis may end half a step from ours.
+        # It reports thousandths too, and rounds its 32-bit numbers to a few more at large angles.
+        tolerance_deg = 0.71 / self._limits.steps_per_deg + 0.002 + 2e-7 * math.hypot(*self._target)
         if status.state != "Idle" or math.dist(status.position, self._target) > tolerance_deg:
             raise DeviceError(
                 f"The prisms were sent to {_words(self._target)}, but Grbl reports {status.state} at "

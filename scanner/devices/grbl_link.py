@@ -16,7 +16,6 @@ _BOOT_S = 2.5
 _NUMBER = r"-?\d+\.\d+"
 _STATUS = re.compile(rf"<([A-Za-z]+(?::\d)?)\|([MW])Pos:({_NUMBER}),({_NUMBER})(?:,{_NUMBER})*(\|[ -~]*)?>")
 _OFFSET = re.compile(rf"\|WCO:({_NUMBER}),({_NUMBER})")
-_FREE_BLOCKS = re.compile(r"\|Bf:(\d+),")
 _SWITCHES = re.compile(r"\|Pn:([A-Z]+)")
 _SETTING = re.compile(r"\$(\d+)=(-?\d+\.?\d*)")
 _ERRORS = {
@@ -35,7 +34,6 @@ class Status(NamedTuple):
     asked_s: float
     state: str
     position: Angles  # in the coordinates that G-code uses
-    free_blocks: int | None
     switches: str  # the axes whose switches are closed
 
 
@@ -144,9 +142,8 @@ class GrblLink:
     def wait(self, done: Callable[[], bool], within_s: float = ANSWER_S) -> None:
         deadline_s = self._clock.now() + within_s
         while not done():
-            late = (
-                self._clock.now() > deadline_s
-            )  # before listening, in case it was the computer that stalled
+            # Judged before listening, in case it was the computer that stalled.
+            late = self._clock.now() > deadline_s
             self.listen(wait=True)
             self.feed()
             if late and not done():
@@ -200,10 +197,7 @@ class GrblLink:
             self.offset = float(offset[1]), float(offset[2])
         if self.asked_s is not None:
             offset_x, offset_y = self.offset if system == "M" else (0.0, 0.0)
-            free = _FREE_BLOCKS.search(rest)
             position = float(x) - offset_x, float(y) - offset_y
             switches = "".join(_SWITCHES.findall(rest))
-            self.statuses.append(
-                Status(self.asked_s, state, position, int(free[1]) if free else None, switches)
-            )
+            self.statuses.append(Status(self.asked_s, state, position, switches))
             self.asked_s = None

@@ -7,7 +7,7 @@ from scanner.devices.interfaces import DeviceError, MotionLimits
 from scanner.geometry.motion import REFERENCE_LIMITS
 
 MAX_STEP_RATE_HZ = 30_000
-_USED = (1, 10, 11, 13, 20, 21, 22, 23, 24, 25, 27, 100, 101, 110, 111, 120, 121, 130, 131)
+_USED = (1, 11, 13, 20, 21, 22, 23, 24, 25, 27, 100, 101, 110, 111, 120, 121, 130, 131)
 _MUST_BE_OFF = {
     13: "positions are reported in inches",
     20: "soft limits stop prisms that turn without end",
@@ -58,7 +58,6 @@ def differences(settings: dict[int, float], motors: config.Motors) -> list[Diffe
         short = motors.home_switches and 1.5 * settings[130 + axis] < 360
         note(short, 130 + axis, "homing searches less than a whole turn", f"Send ${130 + axis}=360.")
     note(settings[1] != 255, 1, "the motors are released after each move, and may slip", "Send $1=255.")
-    note(not int(settings[10]) & 2, 10, "a sweep cannot see the planner run dry", "Send $10=3.")
     fix = "Send $22=1, or set motors.home_switches = false."
     note(motors.home_switches and not settings[22], 22, "homing is off", fix, stops_scans=True)
     return found

@@ -50,7 +50,6 @@ class Motors(Protocol):
 class PositionReport(NamedTuple):
     asked_s: float  # when the host sent the request; the position dates from just after
     angles_deg: Angles
-    queued_blocks: int | None  # in the controller's planner, if it says
 
 
 @runtime_checkable

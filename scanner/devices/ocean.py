@@ -21,7 +21,6 @@ from seabreeze.pyseabreeze.transport import (
 )
 
 from hscube.cube import Array
-from hscube.errors import InputError
 from scanner import config
 from scanner.devices.interfaces import Clock, DeviceError, Frame, SpectrometerInfo
 from scanner.request import MIN_EXPOSURE_MS
@@ -121,6 +120,10 @@ class OceanSpectrometer:
 
     def _describe(self) -> SpectrometerInfo:
         feature = self._feature
+        if self._device._transport._default_read_spectrum_endpoint == "low_speed":
+            raise DeviceError(
+                "The spectrometer is on a USB 1 port or hub. Plug it into one of USB 2 or later."
+            )
         wavelengths_nm = feature.get_wavelengths()
         if len(wavelengths_nm) == 3840:  # the rest of these frames is padding
             wavelengths_nm = wavelengths_nm[:3648]
@@ -129,6 +132,8 @@ class OceanSpectrometer:
         full_scale = feature.get_maximum_intensity()
         scale = feature._normalization_value * math.ceil(full_scale / 65535)  # 18-bit counts lose 2 bits
         shortest_us, longest_us = feature.get_integration_time_micros_limits()
+        shortest_ms = max(shortest_us / 1000, MIN_EXPOSURE_MS)
+        whole_ms_only = feature._integration_time_base == 1000  # the USB2000, HR2000 and QE65000, for some
         return SpectrometerInfo(
             model=self._device.model,
             serial_number=self._device.serial_number,
@@ -137,8 +142,9 @@ class OceanSpectrometer:
             dark_pixels=np.ravel(feature.get_electric_dark_pixel_indices()).astype(int).tolist(),
             saturation_counts=min(full_scale / scale, 65535),
             counts_scale=scale,
-            min_exposure_ms=max(shortest_us / 1000, MIN_EXPOSURE_MS),
+            min_exposure_ms=math.ceil(shortest_ms) if whole_ms_only else shortest_ms,
             max_exposure_ms=(longest_us - 1) // 1000,
+            whole_ms_only=whole_ms_only,
         )
 
     def _nonlinearity(self, full_scale: float) -> list[float]:
@@ -165,11 +171,7 @@ class OceanSpectrometer:
     def set_exposure(self, exposure_ms: float) -> None:
         if exposure_ms == self._exposure_ms:
             return
-        if not self.info.min_exposure_ms <= exposure_ms <= self.info.max_exposure_ms:
-            raise InputError(
-                f"The {self.info.model} cannot expose for {exposure_ms:g} ms. Its limits are "
-                f"{self.info.min_exposure_ms:g} and {self.info.max_exposure_ms:g} ms."
-            )
+        self.info.require_exposure(exposure_ms)
         try:
             self._feature.set_integration_time_micros(round(exposure_ms * 1000))
         except _FAILURES as error:

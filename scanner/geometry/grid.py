@@ -47,14 +47,6 @@ class Grid(Strict):
             return np.array([self.points_deg], dtype=float)
         return np.stack(np.meshgrid(self.u_at(np.arange(self.cols)), self.v_at(np.arange(self.rows))), -1)
 
-    @property
-    def u_deg(self) -> Array:
-        return self.directions_deg[..., 0]
-
-    @property
-    def v_deg(self) -> Array:
-        return self.directions_deg[..., 1]
-
     @cached_property
     def reachable(self) -> Array:
         return np.asarray(np.linalg.norm(self.directions_deg, axis=-1) <= self.reach_deg + 1e-9)

@@ -14,7 +14,6 @@ from scanner.geometry.risley import Risley
 from scanner.request import Mode, ScanRequest
 
 LONGEST_SWEPT_BY_DEFAULT_MS = 50.0
-FINEST_SWEEP_DEG = 0.02  # below this, one motor step is over a tenth of a pixel
 PREVIEW_EXPOSURE_MS = 10.0
 CALM_REVISIT_S = 12.0  # shorter than the passing of a small cloud, edges included
 # What an estimate assumes of the light and the devices.
@@ -93,7 +92,7 @@ def plan_scan(
         exposures_ms = [PREVIEW_EXPOSURE_MS]
     else:
         exposures_ms = [_SUNNY_AUTO_MS] if request.exposures_ms == "auto" else sorted(request.exposures_ms)
-    obstacle = _obstacle_to_sweeping(grid, exposures_ms, can_stream, config.pointing.calibrated)
+    obstacle = _obstacle_to_sweeping(grid, exposures_ms, can_stream, config)
     if request.mode == "sweep" and obstacle:
         raise InputError(f"A sweep needs {obstacle}. Step mode does not.")
     sweeps_by_default = not obstacle and exposures_ms[0] <= LONGEST_SWEPT_BY_DEFAULT_MS
@@ -101,12 +100,18 @@ def plan_scan(
     return Plan(request, config, limits, grid, mode, tuple(exposures_ms))
 
 
-def _obstacle_to_sweeping(grid: Grid, exposures_ms: list[float], can_stream: bool, calibrated: bool) -> str:
+def finest_sweep_deg(config: Config) -> float:
+    """Return the pitch below which one motor step is over a tenth of a pixel."""
+    return round(0.8 / config.motors.steps_per_deg, 3)
+
+
+def _obstacle_to_sweeping(grid: Grid, exposures_ms: list[float], can_stream: bool, config: Config) -> str:
+    finest_deg = finest_sweep_deg(config)
     needs = {
         f"one exposure, not {len(exposures_ms)}": len(exposures_ms) == 1,
         "a motor controller that can stream a path": can_stream,
-        "a calibrated rig: run `hsscan calibrate`": calibrated,
+        "a calibrated rig: run `hsscan calibrate`": config.pointing.calibrated,
         "rows of at least 2 pixels": grid.cols > 1 and not grid.points_deg,
-        f"a pitch of at least {FINEST_SWEEP_DEG} degrees": grid.pitch_deg >= FINEST_SWEEP_DEG,
+        f"a pitch of at least {finest_deg:g} degrees": grid.pitch_deg >= finest_deg,
     }
     return next((need for need, met in needs.items() if not met), "")

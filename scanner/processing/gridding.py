@@ -1,6 +1,7 @@
 """Put one row's calibrated frames on the grid."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hscube.cube import Array, Flag
 from scanner.geometry.grid import WIDEST_GAP, Grid
@@ -19,13 +20,16 @@ def _empty_row(cols: int, bands: int) -> Layers:
 
 def merge_row(frames: Layers, cols: Array, grid: Grid) -> Layers:
     """Merge each cell's frames by inverse variance, leaving out saturated samples."""
-    membership = (cols == np.arange(grid.cols)[:, None]).astype(np.float32)
+    # Sparse, since a list of points is one row of thousands.
+    membership = csr_array(
+        (np.ones(len(cols), np.float32), (cols, np.arange(len(cols)))), (grid.cols, len(cols))
+    )
     weights = (frames.flags & np.uint8(Flag.SATURATED) == 0) / frames.variance
     total = membership @ weights
     variance = np.divide(1, total, out=np.zeros_like(total), where=total > 0)
     doubts = np.zeros(grid.cols, np.uint8)
     np.bitwise_or.at(doubts, cols, frames.flags[:, 0] & ~np.uint8(Flag.SATURATED))
-    void = np.where(membership.any(axis=1), Flag.SATURATED, Flag.MISSING).astype(np.uint8)
+    void = np.where(membership.sum(axis=1), Flag.SATURATED, Flag.MISSING).astype(np.uint8)
     flags = doubts[:, None] | void[:, None] * (total == 0)
     return Layers(membership @ (weights * frames.values) * variance, variance, flags)
 

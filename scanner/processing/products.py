@@ -23,9 +23,7 @@ warm_up = restore.warm_up
 
 class Summary(BaseModel):
     verdict: Verdict
-    comparison: (
-        dict[str, Any] | None
-    )  # of an interleaved scan: its shortest exposure, restored, against its longest
+    comparison: dict[str, Any] | None  # the shortest of several exposures, restored, against the longest
 
 
 def process_scan(
@@ -68,9 +66,8 @@ def process_scan(
 def _model(header: Header, method: str | None, weights: Path | None) -> tuple[str, Path | None]:
     """Return the method, and the user's weights. Those of the scan's config may be for another method."""
     if not weights:
-        return restore.method_named(
-            method or header.request.method or header.processing.method
-        ), header.processing.weights
+        name = method or header.request.method or header.processing.method
+        return restore.method_named(name), header.processing.weights
     trained_for = restore.check_weights(weights)
     if method and restore.method_named(method) != trained_for:
         raise InputError(f"{weights} holds weights for {trained_for}, not for {method}.")

@@ -22,10 +22,9 @@ def describe(raw: RawScan, radiometry: Radiometry, exposure_ms: float | None) ->
     white_mode = "other" if other else header.request.white
     levels = np.nansum(radiometry.signals.broad(raw.whites), axis=1)
     notes = [*(event.text for event in raw.events), _WHITE_NOTES.get(white_mode)]
-    checks = [result for result in ("failed", "passed") if raw.segments_with(f"pointing {result}")]
-    stored_ages_s = [event.values[0] for event in raw.events if event.name == "stored white"]
-    if other:
-        stored_ages_s = [other.age_s(datetime.fromisoformat(header.started_utc).timestamp())]
+    age_s = (
+        other.age_s(datetime.fromisoformat(header.started_utc).timestamp()) if other else _white_age_s(raw)
+    )
     white_counts = other.counts if other else raw.counts(raw.whites)
     return {
         "format_version": FORMAT_VERSION,
@@ -42,11 +41,29 @@ def describe(raw: RawScan, radiometry: Radiometry, exposure_ms: float | None) ->
         "bands_registered": int(header.processing.register_bands and not grid.points_deg),
         "white_mode": white_mode,
         "light_watched": int(white_mode == "panel"),
-        "white_age_s": max(stored_ages_s, default=0.0),
+        "white_age_s": age_s,
         "white_drift": float(np.abs(np.diff(levels) / levels[:-1]).max(initial=0)),
         "white_peak_share": radiometry.signals.detector.peak_share(white_counts),
         "flat_field": int(raw.corrections.flat_gains.size > 0),
         "stored_dark": int(raw.corrections.dark.size > 0),
-        "pointing_check": checks[0] if checks else "not checked",
+        "pointing_check": _pointing_check(raw),
         "notes": json.dumps(list(dict.fromkeys(filter(None, notes)))),
     }
+
+
+def _white_age_s(raw: RawScan) -> float:
+    """Return the greatest age of a stored white. Where none follows it, it ages until the last pixel."""
+    ages_s = [0.0]
+    for event in raw.events:
+        if event.name == "stored white":
+            times_s = raw.records["time_s"][raw.records["segment"] == event.segment]
+            in_use_s = np.ptp(times_s) if raw.header.request.white == "target" and times_s.size else 0
+            ages_s.append(event.values[0] + float(in_use_s))
+    return max(ages_s)
+
+
+def _pointing_check(raw: RawScan) -> str:
+    if raw.segments_with("pointing failed"):
+        return "failed"
+    checked = np.isin(raw.scene["segment"], raw.segments_with("pointing passed"))  # a crash leaves no check
+    return "not checked" if not checked.any() else "passed" if checked.all() else "partly checked"

@@ -32,10 +32,10 @@ class Radiometry:
                 self.wavelengths_nm, panel_table[0], panel_table[1], left=np.nan, right=np.nan
             )
         if other_white:
-            self._fit_whites(*self._signals_of(other_white))
+            self._fit_whites(*self._signals_of(other_white), np.ones(len(other_white.counts), bool))
         elif len(whites := raw.whites):
             signals = self.signals.of(whites, self.pixels) / self._flat(whites["direction_deg"])
-            self._fit_whites(signals, whites["exposure_ms"])
+            self._fit_whites(signals, whites["exposure_ms"], raw.sound_whites)
         else:
             raise HsscanError(
                 "The scan has no usable white, so it has no reflectance. Resume it to take one."
@@ -53,17 +53,19 @@ class Radiometry:
         signals = detector.signal(white.counts[:, self.pixels], exposures_ms, offset, self.pixels)
         return signals / self._flat(np.array([summary.direction_deg])), exposures_ms
 
-    def _fit_whites(self, signals: Array, exposures_ms: Array) -> None:
+    def _fit_whites(self, signals: Array, exposures_ms: Array, sound: Array) -> None:
         """Model each white as one pooled spectrum, whose noise is low, times its own smooth gain."""
-        counts = exposures_ms @ signals
-        snr = counts / np.sqrt(
-            len(signals) * self.signals.read_noise**2 + np.abs(counts) / ELECTRONS_PER_COUNT
-        )
+        saturated = np.isnan(signals)
+        # A white that touched full scale as the sun came out must not blind the whole scan in those bands.
+        pooled = sound & (saturated.sum(axis=1) <= np.median(saturated[sound].sum(axis=1)))
+        counts = exposures_ms[pooled] @ signals[pooled]
+        variance = pooled.sum() * self.signals.read_noise**2 + np.abs(counts) / ELECTRONS_PER_COUNT
+        snr = counts / np.sqrt(variance)
         self.has_white = (snr >= _WEAKEST_WHITE_SNR) & np.isfinite(self.panel)
         if self.has_white.sum() <= _SKY_COLOUR_DEGREE:
             raise HsscanError("The scan's white is too dark or saturated in every band.")
         self.panel[~self.has_white] = 1
-        self._spectrum = np.where(self.has_white, counts / exposures_ms.sum(), 1).astype(np.float32)
+        self._spectrum = np.where(self.has_white, counts / exposures_ms[pooled].sum(), 1).astype(np.float32)
         low_nm, high_nm = self.wavelengths_nm[self.has_white][[0, -1]]
         position = np.clip(2 * (self.wavelengths_nm - low_nm) / (high_nm - low_nm) - 1, -1, 1)
         self._shapes = (legendre.legvander(position, _SKY_COLOUR_DEGREE).T * self._spectrum).astype(
@@ -71,9 +73,16 @@ class Radiometry:
         )
         shapes, signals = self._shapes[:, self.has_white], signals[:, self.has_white]
         weights = (snr / self._spectrum)[self.has_white]
-        self._gains = np.linalg.lstsq((shapes * weights).T, (signals * weights).T)[0].T
-        misfit_counts = (signals - self._gains @ shapes) * exposures_ms[:, None]
-        self._counts_per_electron = self._photon_transfer(misfit_counts, signals * exposures_ms[:, None])
+        design, seen = (shapes * weights).T, ~np.isnan(signals)
+        self._gains = np.array(
+            [
+                np.linalg.lstsq(design[own], white[own])[0]
+                for white, own in zip(signals * weights, seen, strict=True)
+            ]
+        )
+        white_counts = (signals * exposures_ms[:, None])[pooled]
+        misfit_counts = white_counts - (self._gains @ shapes * exposures_ms[:, None])[pooled]
+        self._counts_per_electron = self._photon_transfer(misfit_counts, white_counts)
 
     def _photon_transfer(self, misfit_counts: Array, counts: Array) -> float:
         """Measure the detector's gain from how the whites scatter about their model."""

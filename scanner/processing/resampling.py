@@ -48,10 +48,10 @@ def resample(weights: Array, source: Layers) -> Layers:
         tainted = np.abs(weights) @ (flags & np.uint8(flag) > 0).astype(np.float32) > _TAINTING_WEIGHT
         new_flags |= tainted * np.uint8(flag)
     if present & VOID:
-        lost = weights @ (flags & np.uint8(VOID) > 0).astype(np.float32)
+        void = (flags & np.uint8(VOID) > 0).astype(np.float32)
         own = new_flags & np.uint8(VOID) == 0
-        scale = own / np.maximum(1 - lost, 0.1)
+        scale = own / np.maximum(1 - weights @ void, 0.1)
         new_values *= scale
         new_variance *= scale**2
-        new_flags |= (own & (np.abs(lost) > 2 * _TAINTING_WEIGHT)) * np.uint8(Flag.EXTENDED)
+        new_flags |= (own & (np.abs(weights) @ void > _TAINTING_WEIGHT)) * np.uint8(Flag.EXTENDED)
     return Layers(*(layer.reshape(shape) for layer in (new_values, new_variance, new_flags)))

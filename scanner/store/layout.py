@@ -29,7 +29,7 @@ JOURNAL_BYTES = 2**19
 class Kind(IntEnum):
     EMPTY = 0
     PIXEL = 1  # a step scan's frame; its spectrum is in `counts`
-    EXTRA = 2  # a swept frame or a retake
+    EXTRA = 2  # any frame of a sweep, or a retake
     WHITE = 3
 
 

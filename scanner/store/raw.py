@@ -91,8 +91,24 @@ class RawScan:
 
     @cached_property
     def whites(self) -> Array:
-        void = np.isin(self.records["segment"], self.segments_with("whites void"))
-        return np.asarray(self.records[(self.records["kind"] == Kind.WHITE) & ~void])
+        """Those of a shaded panel serve only while there are no others, and then vouch for nothing."""
+        whites = self.records[self.records["kind"] == Kind.WHITE]
+        void = np.isin(whites["segment"], self.segments_with("whites void"))
+        whites["steady"][void] = 0
+        return np.asarray(whites if void.all() else whites[~void])
+
+    @cached_property
+    def sound_whites(self) -> Array:
+        """Return which of `whites` surely show a lit white. An unsteady one may show a leaf or a shadow."""
+        whites = self.whites
+        scene_before = np.searchsorted(self.scene["time_s"], whites["time_s"])
+        _, visit = np.unique(np.column_stack([whites["segment"], scene_before]), axis=0, return_inverse=True)
+        steady = (whites["steady"] == 1) | (self.header.request.white != "panel")
+        agreeing = steady | np.append(steady[1:], False)
+        # A visit's other frames only lower the noise of the one that was compared.
+        proven = np.isin(visit.ravel(), visit.ravel()[agreeing])
+        undoubted = ~np.isin(whites["segment"], self.segments_with("white doubtful"))
+        return next((each for each in (proven & undoubted, proven) if each.any()), ~proven)
 
     @cached_property
     def scene(self) -> Array:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import get_args
 from zipfile import BadZipFile
 
 import numpy as np
@@ -130,10 +129,10 @@ class References:
         self.remember(last_white=summary)
 
     def white(self, spectrometer: str, kind: WhiteMode | None = None) -> StoredWhite | None:
-        """Return the newest white of this kind, or of any."""
-        stored = filter(None, (self._load(f"white-{each}", spectrometer) for each in get_args(WhiteMode)))
-        wanted = [white for white in map(_white_from, stored) if kind in (None, white.summary.kind)]
-        return max(wanted, key=lambda white: white.summary.taken_at, default=None)
+        """Return the white of this kind, or the one taken last, whatever the clock said then."""
+        last = self.last_white()
+        stored = self._load(f"white-{kind or last.kind}", spectrometer) if last else None
+        return _white_from(stored) if stored else None
 
     def save_flat(self, spectrometer: str, flat: Flat) -> None:
         self._save(
@@ -166,7 +165,7 @@ def read_white(path: Path) -> StoredWhite:
         except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
             raise InputError(f"{path} is neither a scan's folder nor a white from `references`.") from error
     raw = RawScan(path)
-    if not len(whites := raw.whites):
+    if not len(whites := raw.whites) or whites["segment"][0] in raw.segments_with("whites void"):
         raise InputError(f"The scan in {path} has no usable white.")
     following_s = raw.scene["time_s"][raw.scene["time_s"] > whites["time_s"][0]].min(initial=np.inf)
     whites = whites[(whites["time_s"] < following_s) & (whites["exposure_ms"] == whites["exposure_ms"][0])]

@@ -114,12 +114,13 @@ def test_lines_of_2_ms_starve_the_planner_and_lines_of_10_ms_do_not(rig_with):
     def seconds_and_blocks(leg_s):
         rig = rig_with()
         rig.motors.move_to((0, 0))
-        start_s, reports = rig.clock.now(), []
+        start_s, blocks = rig.clock.now(), []
         rig.motors.stream([(500 * leg_s * leg, 0, 500) for leg in range(1, round(1 / leg_s) + 1)])
         while rig.motors.streaming():
             rig.clock.sleep(0.002)
-            reports += rig.motors.pump(round(rig.clock.now() / 0.002) % 50 == 0)
-        return rig.clock.now() - start_s, reports[len(reports) // 2].queued_blocks
+            rig.motors.pump(round(rig.clock.now() / 0.002) % 50 == 0)
+            blocks.append(len(rig.simulator.controller.motion.blocks))
+        return rig.clock.now() - start_s, blocks[len(blocks) // 2]
 
     (fed_s, fed_blocks), (starved_s, starved_blocks) = seconds_and_blocks(0.01), seconds_and_blocks(0.002)
     assert fed_s < 1.15 < 1.4 < starved_s

@@ -199,3 +199,10 @@ def test_a_rig_without_switches_parks_and_knows_when_it_could_not(tmp_path):
         rig.simulator.controls.inject("banner")
     with pytest.raises(DeviceError, match="hsscan jog"), open_rig(options):
         pass
+
+
+def test_steps_per_degree_that_grbl_lists_rounded_are_no_fault(rig_with):
+    rig = rig_with(steps_per_deg=80 / 3)
+    for turns in (1, 7, -20, 50):
+        rig.motors.move_to((360 * turns + 0.1, -360 * turns))
+        assert rig.motors.position() == pytest.approx((360 * turns + 0.1, -360 * turns), abs=0.02)

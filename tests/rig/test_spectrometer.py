@@ -146,3 +146,9 @@ def test_a_missing_or_busy_device_is_named_until_it_is_back(tmp_path):
         controls.change(**cure)
     with open_rig(options) as rig:
         assert len(rig.spectrometer.read_fresh().counts) == 3648
+
+
+def test_a_usb_1_port_is_named(rig_with, monkeypatch):
+    monkeypatch.setattr("firmware_sim.flame._HIGH_SPEED", 0)
+    with pytest.warns(UserWarning, match="USB1.0"), pytest.raises(DeviceError, match="USB 1 port"):
+        rig_with()

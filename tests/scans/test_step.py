@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import xarray
+from seabreeze.pyseabreeze.features.spectrometer import SeaBreezeSpectrometerFeatureOOI
 
 from benchmarks.bench_rig import BenchRig, within
 from hscube.cube import Cube, Flag
+from hscube.errors import InputError
 from hscube.metrics import nsad
 from scanner.config import Config, Spectrometer
 from scanner.geometry.plan import plan_scan
@@ -89,3 +91,32 @@ def test_a_2048_pixel_spectrometer_scans(bench, smooth_crop):
     cube = within(compute_reflectance(folder), 450, 850)
     assert RawScan(folder).arrays["counts"].shape[3] == 2048
     assert nsad(cube.values, rig.truth(folder, cube.bands_nm)) < 0.025
+
+
+def test_a_model_that_counts_whole_milliseconds_is_given_no_fractions(bench, monkeypatch):
+    build = SeaBreezeSpectrometerFeatureOOI.__init__
+
+    def in_milliseconds(feature, *arguments, **settings):
+        build(feature, *arguments, **settings | {"integration_time_base": 1000})
+        send = feature.protocol.send
+        feature.protocol.send = lambda code, value=(): send(code, value * 1000 if code == 0x02 else value)
+
+    monkeypatch.setattr(SeaBreezeSpectrometerFeatureOOI, "__init__", in_milliseconds)
+    rig = bench(scene=CHEQUERBOARD, light=15)
+    cube = within(compute_reflectance(rig.scan(rows=6, cols=8, exposures_ms=[8], mode="step")), 548, 552)
+    assert cube.values.mean(axis=2) == pytest.approx(SQUARES, abs=0.02)
+    with pytest.raises(InputError, match="whole milliseconds"):
+        rig.scan("refused", exposures_ms=[10.5])
+
+
+def test_a_value_resampled_beside_a_glint_is_right_or_flagged(bench):
+    picture = np.full((3, 41), 0.05)
+    picture[:, 2::4] = 1.25
+    rig = bench(scene=Cube(np.dstack([picture, picture]), np.array([400.0, 1000.0])))
+    short, long = (
+        within(compute_reflectance(rig.scan(name, rows=3, cols=41, exposures_ms=[ms], mode="step")), 500, 620)
+        for name, ms in (("short", 100), ("long", 500))
+    )
+    assert (long.flags & Flag.SATURATED).any()
+    # At most a twentieth of the glint may be missing from a value that has no flag.
+    assert np.abs(long.values - short.values)[long.flags == 0].max() < 0.05 * 1.25 + 0.02

@@ -82,3 +82,9 @@ def test_a_preview_shows_the_whole_field_within_10_s(bench):
     assert (raw.done == raw.header.grid.reachable).all()
     assert (cube.flags & Flag.PANEL).any()
     assert np.isnan(cube.values[0, 0]).all()
+
+
+def test_coarse_motors_step_a_pitch_that_they_cannot_sweep(bench):
+    asked = {"rows": 3, "cols": 12, "exposures_ms": [20], "pitch_deg": 0.03}
+    raw = RawScan(bench(steps_per_deg=4.444).scan(**asked))
+    assert (raw.header.mode, raw.done.all()) == ("step", True)

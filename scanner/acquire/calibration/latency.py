@@ -16,7 +16,7 @@ from scanner.acquire.setup import create_raw
 from scanner.acquire.sweep import Sweeper
 from scanner.config import Config
 from scanner.devices.interfaces import StreamingMotors
-from scanner.geometry.plan import plan_scan
+from scanner.geometry.plan import finest_sweep_deg, plan_scan
 from scanner.request import ScanRequest
 from scanner.store.raw import RawScan
 from scanner.store.references import PanelPlace, References
@@ -41,12 +41,13 @@ class _Crossing(NamedTuple):
 def measure_latency(probe: Probe, motors: StreamingMotors, config: Config, place: PanelPlace) -> Latency:
     """Sweep to and fro over the panel's inner upright edge. The probe's latency may be 30 ms wrong."""
     (u_deg, v_deg), (width_deg, height_deg) = place.centre_deg, place.size_deg
+    pitch_deg = max(_PITCH_DEG, finest_sweep_deg(config))
     outward = -1 if u_deg > 0 else 1
     edge_deg = u_deg + outward * width_deg / 2
-    rows = int(np.clip(height_deg / 4 // _PITCH_DEG, 1, _MOST_ROWS // 2)) * 2
+    rows = int(np.clip(height_deg / 4 // pitch_deg, 1, _MOST_ROWS // 2)) * 2
     # The end of the edge that is nearer the axis is the surer to be within reach.
-    v_deg -= np.sign(v_deg) * max((height_deg - rows * _PITCH_DEG) / 2 - _PITCH_DEG, 0)
-    corner_deg = np.abs([edge_deg, v_deg]) + np.array([_COLS, rows]) * _PITCH_DEG / 2
+    v_deg -= np.sign(v_deg) * max((height_deg - rows * pitch_deg) / 2 - pitch_deg, 0)
+    corner_deg = np.abs([edge_deg, v_deg]) + np.array([_COLS, rows]) * pitch_deg / 2
     if np.linalg.norm(corner_deg) > probe.risley.usable_reach_deg:
         raise NeedsUser(OUT_OF_REACH)
     passes = _CROSSINGS // rows
@@ -55,8 +56,8 @@ def measure_latency(probe: Probe, motors: StreamingMotors, config: Config, place
         request = ScanRequest(
             rows=rows,
             cols=_COLS,
-            pitch_deg=_PITCH_DEG,
-            centre_deg=(edge_deg + shift * _PITCH_DEG, v_deg),
+            pitch_deg=pitch_deg,
+            centre_deg=(edge_deg + shift * pitch_deg, v_deg),
             exposures_ms=[probe.possible_ms(_EXPOSURE_MS)],
             mode="sweep",
         )

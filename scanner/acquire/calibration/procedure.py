@@ -179,9 +179,8 @@ class _Procedure:
         if _misses_by_more(fit, angles_deg, AIM_DEG):
             raise NeedsUser(_NOT_A_RECTANGLE)
         # Scans take the wedges as equal, which costs half their difference in the middle of the field.
-        if (
-            unequal_deg := abs(fit.excess_deg) * Risley(fit.pointing).reach_deg / fit.pointing.wedge_deg / 2
-        ) > AIM_DEG:
+        unequal_deg = abs(fit.excess_deg) * Risley(fit.pointing).reach_deg / fit.pointing.wedge_deg / 2
+        if unequal_deg > AIM_DEG:
             self._remarks.append(
                 f"The two wedges differ, which moves the beam by up to {unequal_deg:.2f} degrees."
             )
@@ -200,7 +199,7 @@ class _Procedure:
     def _checked_misses(self, fit: Fit) -> Array:
         """Measure anew from a fresh homing, which shows steps that were lost on the way."""
         if self._config.motors.home_switches:
-            self._rig.motors.home()
+            self._probe.home()
         with suppress(NeedsUser):
             misses_deg = np.abs(fit.misses_deg(self._outline(fit, *_CHECK)))
             if misses_deg.max() <= AIM_DEG:
