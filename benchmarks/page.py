@@ -68,13 +68,13 @@ def sweep(daemon, size, page=None):
 
 
 def pixel_delays_ms(page, raw):
-    """From the end of the last frame of a pixel's first pass until the pixel is on the screen."""
+    """From the end of the last frame that a pixel is resampled from, until the pixel is on the screen."""
     frames = raw.scene
     ends_s = frames["utc_s"] + frames["exposure_ms"] / 2000
     delays_ms = []
     for at, seen_s in page.evaluate("firstSeen").items():
         row, col = divmod(int(at), raw.done.shape[1])
-        own = (frames["row"] == row) & (frames["col"] == col) & (ends_s < seen_s)
+        own = (frames["row"] == row) & (np.abs(frames["col"] - col) <= 1) & (ends_s < seen_s)
         if own.any():
             delays_ms.append(1000 * (seen_s - ends_s[own].max()))
     return delays_ms

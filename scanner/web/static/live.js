@@ -6,7 +6,7 @@ import { repeat } from "./pace.js";
 import { bitmapOf, Picture } from "./picture.js";
 import { on, state } from "./state.js";
 
-const PAUSE_MS = 80;
+const PAUSE_MS = 120;
 const picture = new Picture($("live"));
 let shownId = null;
 let shownProgress = null;

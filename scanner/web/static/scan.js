@@ -8,7 +8,7 @@ import { oneAtATime, repeat } from "./pace.js";
 import { change, on, state } from "./state.js";
 import { duration, joined, moment, standing, title } from "./words.js";
 
-const BUSY_MS = 250;
+const BUSY_MS = 500;
 const AT_REST_MS = 2000;
 let askedAt = 0;
 
