@@ -54,27 +54,32 @@ def recheck(probe: Probe, raw: RawScan, frames: Array, count: int, white: Readin
     white_before = _broad(signals, whites[own_white])
     brighter = probe.broad(white) / white_before
 
-    exposure_ms, readings = probe.possible_ms(white.exposure_ms / 2), []
-    for angles_deg in chosen["angles_deg"]:
-        probe.turn(angles_deg, exposure_ms)
-        readings += probe.expose(exposure_ms)
-    detector, before = probe.detector, _broad(signals, chosen)
-    seen = np.array([probe.signal(reading, detector.broad) for reading in readings])
-    seen /= np.repeat(brighter, detector.broad_widths, axis=1)
-    # In the earlier light both are clipped alike, so a pixel that was saturated has to be that bright again.
-    now = detector.broad_means(_clipped(seen, signals, chosen))
+    detector, exposure_ms = probe.detector, probe.possible_ms(white.exposure_ms / 2)
 
+    def seen_from(angles_deg: Array) -> Array:
+        """In the earlier light, and clipped alike: a saturated pixel has to be that bright again."""
+        readings = []
+        for each in angles_deg:
+            probe.turn(each, exposure_ms)
+            readings += probe.expose(exposure_ms)
+        seen = np.array([probe.signal(reading, detector.broad) for reading in readings])
+        seen /= np.repeat(brighter, detector.broad_widths, axis=1)
+        return detector.broad_means(_clipped(seen, signals, chosen))
+
+    def neighbours(side: int) -> Array:
+        if len(frames) >= count:
+            return _broad(signals, frames[np.clip(index + side, 0, len(frames) - 1)])
+        beside_deg = chosen["direction_deg"] + [side * raw.header.grid.pitch_deg, 0]  # few have any stored
+        return seen_from(probe.risley.angles(beside_deg))
+
+    before, now = _broad(signals, chosen), seen_from(chosen["angles_deg"])
     # A broad band's noise comes from its channels, and from the few masked pixels that give the dark.
-    sigma = signals.read_noise * np.sqrt(
-        1 / detector.broad_widths + 1 / max(detector.masked.size * count, 50)
-    )
+    darks = max(detector.masked.size, 2) * len(chosen)
+    sigma = signals.read_noise * np.sqrt(1 / detector.broad_widths + 1 / darks)
     tolerance = _SIGMAS * sigma * np.hypot(1 / chosen["exposure_ms"][:, None], 1 / exposure_ms / brighter)
     tolerance += _TOLERANCE * np.abs(before)
     if raw.header.mode == "sweep":
-        steps = [
-            _broad(signals, frames[np.clip(index + side, 0, len(frames) - 1)]) - before for side in (-1, 1)
-        ]
-        tolerance += _SMEAR_SHARE * np.abs(steps).max(axis=0)
+        tolerance += _SMEAR_SHARE * np.abs([neighbours(side) - before for side in (-1, 1)]).max(axis=0)
     return Recheck(before / white_before, now / white_before, tolerance / white_before)
 
 

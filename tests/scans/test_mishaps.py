@@ -211,3 +211,13 @@ def test_a_crash_between_a_stepped_gap_and_its_done_leaves_no_record_of_other_co
     assert raw.done.all()
     assert (raw.counts(raw.scene[np.isin(raw.scene["time_s"], stepped["time_s"])]) == counts).all()
     assert compute_reflectance(raw.path.parent).attrs["pointing_check"] == "partly checked"
+
+
+@pytest.mark.parametrize(("mode", "exposure_ms"), [("step", 10), ("sweep", 100)])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pause_at_the_first_pixel_can_be_resumed(bench, at, mode, exposure_ms, seed):
+    rig = bench(seed=seed, scene_seed=seed)
+    asked = {"rows": 2, "cols": 8, "exposures_ms": [exposure_ms], "mode": mode}
+    with pytest.raises(Stopped):
+        rig.scan(**asked, control=at({1: at.stop}))
+    assert RawScan(rig.scan(**asked)).done.all()
