@@ -1,4 +1,4 @@
-"""The default restoration's promises, beyond the PSNR score: real cubes, intervals, the oxygen line and scale.
+"""What the default restoration promises besides its score.
 
 python -m benchmarks.restoration DATA [real] [intervals] [fluorescence] [false-features] [scale]
 """
@@ -40,39 +40,31 @@ def on_flame(cube):
 
 
 def own_noise(values):
-    """The usual estimate: what regression on all other bands leaves of each band."""
+    """The usual estimates: second differences where the bands are dense, else regression on the others."""
     spectra = values.reshape(-1, values.shape[2]).astype(float)
     pixels, bands = spectra.shape
-    precision = np.linalg.inv(np.cov(spectra.T) + 1e-14 * np.eye(bands))
+    if bands > 256 or pixels < 2 * bands:
+        return rms(np.diff(spectra, 2)) / np.sqrt(6)
+    precision = np.linalg.inv(np.cov(spectra.T))
     return float(np.sqrt(np.mean(pixels / (pixels - bands) / np.diag(precision))))
 
 
 def real(data):
-    print(
-        "| Cube | Own noise | Change / own noise | Gain with noise of 0.005, 0.02 and 0.1 added, dB | In the 95% interval |"
-    )
+    """The truth here holds the cube's own noise, so only a larger added noise can be removed with gain."""
+    print("| Cube | Own noise | Change / own noise | Gain, dB, at 2 and 10 times that | In the interval |")
     print("|---|---|---|---|---|")
-    for path in [
-        *sorted(data.glob("v*/*/*.npz")),
-        data / "envi/plantcv_corn.hdr",
-        data / "envi/onepix_bip.hdr",
-    ]:
+    envi = [data / "envi/plantcv_corn.hdr", data / "envi/onepix_bip.hdr"]
+    for path in [*sorted(data.glob("v*/*/*.npz")), *envi]:
         cube, rng = read_cube(path), np.random.default_rng(0)
-        truth = cube.values / max(1, cube.values.max())
+        truth, noise = cube.values, own_noise(cube.values)
         change = rms(restore.denoise(truth, cube.bands_nm) - truth)
         gains, covered = [], []
-        for std in (0.005, 0.02, 0.1):
+        for std in (2 * noise, 10 * noise):
             restored, sigma = restore.estimate(truth + rng.normal(0, std, truth.shape), cube.bands_nm)
             gains.append(f"{20 * np.log10(std / rms(restored - truth)):.1f}")
             covered.append(f"{np.mean(np.abs(restored - truth) <= 1.96 * sigma):.0%}")
-        # Regression needs more pixels than bands; second differences stand in where there are fewer.
-        noise = (
-            own_noise(truth) if truth[..., 0].size > 2 * truth.shape[2] else rms(np.diff(truth, 2)) / 6**0.5
-        )
-        print(
-            f"| {path.stem} | {noise:.4f} | {change / noise:.2f} | {', '.join(gains)} | {', '.join(covered)} |",
-            flush=True,
-        )
+        cells = path.stem, f"{noise:.2g}", f"{change / noise:.2f}", ", ".join(gains), ", ".join(covered)
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def intervals(data):
@@ -83,12 +75,11 @@ def intervals(data):
             restored, sigma = restore.estimate(
                 expose(truth, counts * detected_sun(nm), np.random.default_rng(0)), nm
             )
-            print(
-                f"{path.stem}, {light}: {np.mean(np.abs(restored - truth) <= 1.96 * sigma):.1%} in the 95% interval"
-            )
+            covered = np.mean(np.abs(restored - truth) <= 1.96 * sigma)
+            print(f"{path.stem}, {light}: {covered:.1%} in the 95% interval")
 
 
-def fluorescence(_, seeds=5):
+def fluorescence(_, share=0.03, seeds=5):
     """Fluorescence adds the same light everywhere, so it shows as reflectance where the sun is weak."""
     scene = crop_scene(45, 90)
     truth, nm = on_flame(scene.cube)
@@ -96,7 +87,7 @@ def fluorescence(_, seeds=5):
     line = np.maximum(np.interp(nm, (755, 772), detected_sun(np.array([755, 772]))) / sun - 1, 0) * (
         abs(nm - 763.5) < 8.5
     )
-    for side, light, share in product((8, 16), WHITE_COUNTS_IN_10_MS, (0.03,)):
+    for side, light in product((8, 16), WHITE_COUNTS_IN_10_MS):
         cover = uniform_filter(scene.leaves.astype(float), side, mode="constant")
         top, left = np.maximum(np.array(np.unravel_index(cover.argmax(), cover.shape)) - side // 2, 0)
         patch = np.zeros_like(scene.leaves)
@@ -114,14 +105,15 @@ def fluorescence(_, seeds=5):
             )
         sigmas = np.sqrt(np.sum(glow**2 / noise_variance(truth, white)))
         print(
-            f"{share:.0%} fluorescence in {side} x {side} pixels, {light} (peak {glow.max():.3f}, {sigmas:.1f} sigma in all): "
+            f"{share:.0%} fluorescence in {side} x {side} pixels, {light} "
+            f"(peak {glow.max():.3f}, {sigmas:.1f} sigma in all): "
             f"{np.mean(kept):.2f} kept, {min(kept):.2f} at worst",
             flush=True,
         )
 
 
 def false_features(_, seeds=5):
-    """Count the spots that restoration invents in a scene that has none."""
+    """Count the spots of 5 sigma or more that restoration invents in a scene that has none."""
     truth, nm = on_flame(crop_scene(45, 90).cube)
     truth = np.broadcast_to(truth.mean(axis=(0, 1)), truth.shape)
     white = WHITE_COUNTS_IN_10_MS["bright"] * detected_sun(nm)
@@ -130,12 +122,14 @@ def false_features(_, seeds=5):
         error = (restore.denoise(expose(truth, white, np.random.default_rng(seed)), nm) - truth) / np.sqrt(
             noise_variance(truth, white)
         )
-        counts.append(label(np.sum(error**2, axis=2) > 0.5)[1])
+        energy = np.sum(error**2, axis=2)
+        spots = label(energy > 0.5)[0]
+        counts.append(int(np.sum(np.bincount(spots.ravel(), energy.ravel())[1:] > 25)))
     print(f"False features in a plain 45 x 90 scene: {counts}")
 
 
 def timed(rows, cols, bands):
-    """Return the best of two runs in wall and CPU seconds, and the process's peak memory in MB (Linux only)."""
+    """Return the best of two runs in wall and CPU seconds, and the peak memory in MB (Linux only)."""
     crop = crop_scene(45, 90).cube
     scene = crop.values[np.ix_(np.arange(rows) % 45, np.arange(cols) % 90)].astype(np.float16)
     nm = np.linspace(404, 1000, bands)

@@ -22,7 +22,7 @@ def denoise(
     cube: ArrayLike, wavelengths_nm: ArrayLike, method: str | None = None, weights: Weights = None
 ) -> Array:
     """Return `cube` (row, col, band) restored, as float32. Its noise is estimated from the cube itself."""
-    return estimate(cube, wavelengths_nm, None, method, weights)[0]
+    return load_denoiser(method, weights)(*_checked(cube, wavelengths_nm), None)[0]
 
 
 def estimate(
@@ -37,7 +37,13 @@ def estimate(
     `noise_std` is one sigma of the input, in any shape that broadcasts to the cube's.
     Values that are not finite were not measured: they come back as NaN, and do not disturb the others.
     """
-    denoiser = load_denoiser(method, weights)
+    values, nm = _checked(cube, wavelengths_nm)
+    noise = None if noise_std is None else _noise_map(noise_std, values)
+    restored, sigma = load_denoiser(method, weights)(values, nm, noise, with_sigma=True)
+    return restored, sigma
+
+
+def _checked(cube: ArrayLike, wavelengths_nm: ArrayLike) -> tuple[Array, Array]:
     values, nm = _numbers(cube, "cube"), _numbers(wavelengths_nm, "wavelengths")
     Cube(values, nm)  # refuses shapes that do not fit
     if len(nm) > MAX_BANDS:
@@ -46,7 +52,7 @@ def estimate(
         raise InputError("The wavelengths must be numbers that increase from band to band.")
     if not max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)) <= _LARGEST_VALUE:
         values = np.where(np.abs(values) <= _LARGEST_VALUE, values, np.float32(np.nan))
-    return denoiser(values, nm, None if noise_std is None else _noise_map(noise_std, values))
+    return values, nm
 
 
 def _numbers(given: ArrayLike, name: str) -> Array:

@@ -26,29 +26,31 @@ class Denoiser:
     weights_sha256: str = ""
 
     @torch.inference_mode()
-    def __call__(self, values: Array, nm: Array, noise_std: Array | None) -> tuple[Array, Array]:
-        """Return float32 `values` (row, col, band) restored, and their sigma. Gaps stay NaN in both."""
-        unknown = ~np.isfinite(values)
-        measured = np.asarray(~unknown.all(axis=2))
+    def __call__(
+        self, values: Array, nm: Array, noise_std: Array | None, with_sigma: bool = False
+    ) -> list[Array]:
+        """Return float32 `values` (row, col, band) restored, then their sigma if wanted. Gaps stay NaN."""
+        measured = np.array([np.isfinite(row).any(axis=1) for row in values])
         layout = list(tiles(measured))
-        restore_tile = _RESTORERS[self.method]
         if len(layout) == 1 and measured[layout[0].read].size == measured.size:
-            results = restore_tile(self.model, values, nm, noise_std)
-        else:
-            results = np.empty_like(values), np.empty_like(values)
-            for read, written, inner in layout:
-                parts = restore_tile(
-                    self.model,
-                    np.ascontiguousarray(values[read]),
-                    nm,
-                    None if noise_std is None else noise_std[read],
-                )
-                for whole, part in zip(results, parts, strict=True):
-                    whole[written] = part[inner]
-        if unknown.any():
-            for whole in results:
-                whole[unknown] = np.nan
+            return list(self._tile(values, nm, noise_std)[: 1 + with_sigma])
+        results = [np.empty_like(values) for _ in range(1 + with_sigma)]
+        for whole in results:
+            whole[~measured] = np.nan
+        for read, written, inner in layout:
+            parts = self._tile(
+                np.ascontiguousarray(values[read]), nm, None if noise_std is None else noise_std[read]
+            )
+            for whole, part in zip(results, parts, strict=False):
+                whole[written] = part[inner]
+            del parts, part  # or two tiles would be in memory at once
         return results
+
+    def _tile(self, values: Array, nm: Array, noise_std: Array | None) -> tuple[Array, Array]:
+        restored, sigma = _RESTORERS[self.method](self.model, values, nm, noise_std)
+        if not (known := np.isfinite(values)).all():
+            restored[~known] = sigma[~known] = np.nan
+        return restored, sigma
 
 
 def load_denoiser(method: str | None = None, weights: Path | str | None = None) -> Denoiser:

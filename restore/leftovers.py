@@ -7,7 +7,7 @@ from hscube.cube import Array
 from restore.binning import Bins
 from restore.decomposition import Decomposition
 from restore.oxygen import keep_filling
-from restore.rare import FeatureSearch, gaussian
+from restore.rare import FeatureSearch, Model, gaussian
 
 _FALSE_ALARMS = 1e-4  # of a pixel, in each test
 _NOISE_DOUBT = 0.25  # a pixel's noise variance is known no better than this
@@ -20,14 +20,10 @@ def give_back(
     variance: Array,
     spectra: Array,
     parts: Decomposition,
-    components: Array,
-    kept_shares: Array,
+    model: Model,
     nm: Array,
 ) -> None:
-    """Correct `restored` and its `variance`, both (pixel, band), in place, toward the measured `spectra`.
-
-    The model has the spectra `components`, and has kept `kept_shares` of the noise along each.
-    """
+    """Correct `restored` and its `variance`, both (pixel, band), in place, toward the measured `spectra`."""
     noise, fine, coarse = parts.noise, Bins.fine(len(nm)), parts.bins
     weights = 1 / noise.by_band
     residual = np.subtract(spectra, restored, out=parts.centred)  # its work is done, and it is large
@@ -38,15 +34,9 @@ def give_back(
     spread = np.sqrt(noise.relative)
     whitened = fine.sum(residual, weights / fine.spread(gain))
     whitened /= runs.spread(spread)
-    components = components / (np.sqrt(components**2 @ weights)[:, None] + 1e-30)
-    search = FeatureSearch(
-        parts.images(whitened),
-        fine.mean(nm),
-        gain,
-        fine.mean(components, weights),
-        kept_shares,
-        parts.correlation,
-    )
+    components = model.components / (np.sqrt(model.components**2 @ weights)[:, None] + 1e-30)
+    binned_model = model._replace(components=fine.mean(components, weights))
+    search = FeatureSearch(parts.images(whitened), fine.mean(nm), gain, binned_model, parts.correlation)
     for feature, height, amounts, box_std in search.take_features():
         box = feature.rows, feature.cols
         band = gaussian(nm, feature.centre_nm, feature.width_nm)

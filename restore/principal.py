@@ -6,8 +6,8 @@ from scipy import ndimage
 from hscube.cube import Array
 
 NETWORK_COMPONENTS = 24  # a cube with more is nearly clean, and the rest get a plain Wiener gain
-SPARE_COMPONENTS = 2  # too weak to show in the eigenvalues, but they may show to a spatial filter
-POOLED_SIDE = 3
+_SPARE_COMPONENTS = 2  # too weak to show in the eigenvalues, but they may show to a spatial filter
+_POOLED_SIDE = 3
 
 
 def principal_axes(image: Array) -> Array:
@@ -18,12 +18,12 @@ def principal_axes(image: Array) -> Array:
     """
     bands, pixels = len(image), image[0].size
     plain, pooled = (
-        _covariance(each) for each in (image, ndimage.uniform_filter(image, (1, POOLED_SIDE, POOLED_SIDE)))
+        _covariance(each) for each in (image, ndimage.uniform_filter(image, (1, _POOLED_SIDE, _POOLED_SIDE)))
     )
-    axes = np.linalg.eigh(plain + POOLED_SIDE * pooled)[1][:, ::-1]
+    axes = np.linalg.eigh(plain + _POOLED_SIDE * pooled)[1][:, ::-1]
     # Noise alone gives eigenvalues up to the Marchenko-Pastur edge.
     strong = int(np.sum(np.linalg.eigvalsh(plain) > 1.03 * (1 + np.sqrt(bands / pixels)) ** 2))
-    return axes[:, : min(strong + SPARE_COMPONENTS, pixels - 1)].astype(np.float32)
+    return axes[:, : min(strong + _SPARE_COMPONENTS, pixels - 1)].astype(np.float32)
 
 
 def _covariance(image: Array) -> Array:

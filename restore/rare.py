@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from hscube.cube import Array
 
-FALSE_ALARMS = 0.01  # in a tile, for each size of filter
+_FALSE_ALARMS = 0.01  # in a tile, for each size of filter
 _FEWEST_SIGMAS = 5.1
 _GAIN_FROM_FITTING = 1.12  # the bank is coarse, so a peak this much too low may yet pass
 _NARROWEST_NM = 3.0
@@ -28,6 +28,13 @@ class Feature(NamedTuple):
     cols: slice
     centre_nm: float
     width_nm: float
+
+    def resembles(self, other: "Feature") -> bool:
+        """Tell whether fitting would lead from both to the same feature."""
+        return abs(self.centre_nm - other.centre_nm) <= min(self.width_nm, other.width_nm) and all(
+            abs(own.start - others.start) + abs(own.stop - others.stop) <= min(own.stop - own.start, 2)
+            for own, others in ((self.rows, other.rows), (self.cols, other.cols))
+        )
 
 
 class Found(NamedTuple):
@@ -46,43 +53,56 @@ def gaussian(nm: Array, centre_nm: Array | float, width_nm: Array | float) -> Ar
     return np.asarray(np.exp(-np.minimum(exponent, 12)) * (exponent < 12))
 
 
+class Model(NamedTuple):
+    """What the search needs to know of the model that left the residual.
+
+    A lesion that lies mostly within `components` (component, band) leaves too little residual to be
+    found, yet the model has shrunk it. So `contrasts` (row, col, component), the part that the
+    model did keep, count as evidence too. `taken_shares` of the noise along each component are in neither.
+    """
+
+    components: Array
+    contrasts: Array
+    taken_shares: Array
+
+
 class FeatureSearch:
     """Searches `residual` (row, col, band), which has been multiplied by `gain` (band,) and so whitened.
 
-    The model that left it has the spectra `components` (component, band), and has already taken
-    `kept_shares` of any deviation along each. `correlation` is that of neighbouring pixels' noise.
+    `correlation` is that of neighbouring pixels' noise.
     """
 
     def __init__(
-        self,
-        residual: Array,
-        nm: Array,
-        gain: Array,
-        components: Array,
-        kept_shares: Array,
-        correlation: tuple[float, float],
+        self, residual: Array, nm: Array, gain: Array, model: Model, correlation: tuple[float, float]
     ) -> None:
         self._residual, self._nm, self._gain, self._correlation = residual, nm, gain, correlation
-        self._components = components * gain
+        self._components = model.components * gain
         self._inverse = np.linalg.pinv(self._components, rtol=1e-4)
-        self._kept = np.linalg.qr(self._components.T)[0] * np.sqrt(kept_shares)
+        self._taken = np.linalg.qr(self._components.T)[0] * np.sqrt(model.taken_shares)
+        self._evidence = np.tensordot(model.contrasts, self._components, 1)
+        self._evidence += residual
 
     def take_features(self) -> list[Found]:
         """Return the significant features, strongest first, and remove them from the residual."""
         found: list[Found] = []
-        most = 8 + self._residual[..., 0].size // _PIXELS_PER_FEATURE
-        for _, limit, feature in sorted(self._peaks(most), key=lambda peak: -peak[0])[: 12 * most]:
-            if len(found) < most and self._significance(feature) > limit / _GAIN_FROM_FITTING:
-                feature = self._best_band(self._best_rectangle(feature))
-                if self._significance(feature) > limit:
-                    found.append(self._take(self._best_band(self._best_rectangle(feature))))
+        most = 8 + self._evidence[..., 0].size // _PIXELS_PER_FEATURE
+        tried: list[Feature] = []
+        for _, limit, peak in sorted(self._peaks(most), key=lambda peak: -peak[0])[: 12 * most]:
+            if len(found) == most or len(tried) == 2 * most:
+                break
+            if any(map(peak.resembles, tried)) or self._significance(peak) < limit / _GAIN_FROM_FITTING:
+                continue
+            tried.append(peak)
+            feature = self._best_band(self._best_rectangle(peak))
+            if self._significance(feature) > limit:
+                found.append(self._take(self._best_band(self._best_rectangle(feature))))
         return found
 
     def _templates(self, centre_nm: Array | float, width_nm: Array | float) -> Array:
         """Return filters whose response to the noise that the model has left has variance 1."""
         shapes = gaussian(self._nm, centre_nm, width_nm) * (self._gain / self._gain.max())
         energy = np.sum(shapes**2, axis=-1, keepdims=True) + 1e-20
-        left = energy - np.sum((shapes @ self._kept) ** 2, axis=-1, keepdims=True)
+        left = energy - np.sum((shapes @ self._taken) ** 2, axis=-1, keepdims=True)
         return np.asarray(shapes / np.sqrt(np.maximum(left, 0.25 * energy)))
 
     def _box_std(self, rows: Array | int, cols: Array | int) -> Array:
@@ -96,21 +116,21 @@ class FeatureSearch:
         width = max(_NARROWEST_NM, float(np.ptp(nm)) / len(nm))
         while width <= max(np.ptp(nm) / 2, _NARROWEST_NM):
             centres = nm[np.unique((nm - nm[0]) // (width / 2), return_index=True)[1]]
-            responses = _banded_product(self._residual.reshape(-1, len(nm)), self._templates(centres, width))
+            responses = _banded_product(self._evidence.reshape(-1, len(nm)), self._templates(centres, width))
             for side, step, sums in _square_sums(responses.reshape(*grid, -1)):
-                limit = max(_FEWEST_SIGMAS, -ndtri(FALSE_ALARMS / 2 / sums.size))
+                limit = max(_FEWEST_SIGMAS, -ndtri(_FALSE_ALARMS / 2 / sums.size))
                 std = float(self._box_std(side, side))
                 hits = np.flatnonzero(np.abs(sums) > float(std * limit / _GAIN_FROM_FITTING))
                 strengths = np.abs(sums.ravel()[hits]) / std
                 for hit in np.argsort(-strengths)[:most]:
                     row, col, band = map(int, np.unravel_index(hits[hit], sums.shape))
                     rows, cols = (slice(each * step, each * step + side) for each in (row, col))
-                    yield strengths[hit], limit, Feature(rows, cols, centres[band], width)
+                    yield strengths[hit], limit, Feature(rows, cols, float(centres[band]), width)
             width *= 2
 
     def _summed(self, feature: Feature) -> Array:
         """Return the spectrum of a feature's pixels, with noise of variance 1."""
-        box = self._residual[feature.rows, feature.cols]
+        box = self._evidence[feature.rows, feature.cols]
         return np.asarray(box.sum(axis=(0, 1)) / float(self._box_std(*box.shape[:2])))
 
     def _significance(self, feature: Feature) -> float:
@@ -131,7 +151,7 @@ class FeatureSearch:
         )
         window = np.s_[top.min() : bottom.max(), left.min() : right.max()]
         image = np.zeros((rows + 1, cols + 1), np.float32)
-        image[1:, 1:][window] = self._residual[window] @ self._templates(feature.centre_nm, feature.width_nm)
+        image[1:, 1:][window] = self._evidence[window] @ self._templates(feature.centre_nm, feature.width_nm)
         table = image.cumsum(axis=0).cumsum(axis=1)
         sums = table[bottom, right] - table[top, right] - table[bottom, left] + table[top, left]
         std = self._box_std(np.maximum(bottom - top, 1), np.maximum(right - left, 1))
@@ -149,6 +169,7 @@ class FeatureSearch:
         height = float(mean @ outside / (outside @ outside + 1e-3 * band @ band))
         amounts = (mean - height * band) @ self._inverse
         box -= height * band + amounts @ self._components
+        self._evidence[feature.rows, feature.cols] = box
         return Found(feature, height, amounts, float(self._box_std(*box.shape[:2])) / box[..., 0].size)
 
 

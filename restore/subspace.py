@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter
 from torch import Tensor, nn
 
 from hscube.cube import Array
@@ -9,9 +10,11 @@ from restore.component_net import features
 from restore.decomposition import Decomposition
 from restore.leftovers import give_back
 from restore.principal import NETWORK_COMPONENTS
+from restore.rare import Model
 from restore.smoothing import smoothed
 
-UNSEEN_VARIANCE = 0.012  # of a coarse bin's noise: signal too weak for any component to hold
+_UNSEEN_VARIANCE = 0.012  # of a coarse bin's noise: signal too weak for any component to hold
+_SURROUND_PIXELS = 3.0
 
 
 def restore_tile(model: nn.Module, values: Array, nm: Array, noise_std: Array | None) -> tuple[Array, Array]:
@@ -21,12 +24,13 @@ def restore_tile(model: nn.Module, values: Array, nm: Array, noise_std: Array | 
     shapes = parts.bins.spread(parts.axes.T * parts.bin_std)
     maps, spectra, spectra_variance = _refitted(parts, amounts, shapes)
     restored = maps @ spectra
-    unseen = UNSEEN_VARIANCE * parts.noise.by_band * parts.bins.count / len(nm)
+    unseen = _UNSEEN_VARIANCE * parts.noise.by_band * parts.bins.count / len(nm)
     variance = np.hstack(
         [amounts_variance, maps**2, parts.noise.relative.mean(axis=1, keepdims=True)]
     ) @ np.vstack([shapes**2, spectra_variance, unseen])
-    kept_shares = np.minimum(np.mean(amounts_variance / parts.variance, axis=0), 1)
-    give_back(restored, variance, values.reshape(restored.shape), parts, spectra[1:], kept_shares, nm)
+    give_back(
+        restored, variance, values.reshape(restored.shape), parts, _described(parts, amounts, spectra[1:]), nm
+    )
     return parts.images(restored), parts.images(np.sqrt(variance, out=variance))
 
 
@@ -51,8 +55,20 @@ def _denoised_amounts(model: nn.Module, parts: Decomposition) -> tuple[Array, Ar
     if count := min(NETWORK_COMPONENTS, amounts.shape[1]):
         noise, log_variance = model(network_inputs(parts), [count])
         amounts[:, :count] = parts.amounts[:, :count] - noise.flatten(1).T.numpy()
-        variance[:, :count] = log_variance.exp().flatten(1).T.numpy()
+        variance[:, :count] = np.minimum(
+            log_variance.exp().flatten(1).T.numpy(), 1.2 * parts.variance[:, :count]
+        )
     return amounts, variance
+
+
+def _described(parts: Decomposition, amounts: Array, components: Array) -> Model:
+    """A component's local contrast is evidence of a lesion only as far as the scene's own is weak."""
+    std = parts.images(np.sqrt(parts.variance))
+    images = parts.images(amounts)
+    contrasts = (images - gaussian_filter(images, (_SURROUND_PIXELS, _SURROUND_PIXELS, 0))) / std
+    contrasts /= 1 + 1.3 * np.mean(contrasts**2, axis=(0, 1))
+    evidence = contrasts + parts.images(parts.amounts - amounts) / std
+    return Model(components, contrasts, np.maximum(1 - np.mean(evidence**2, axis=(0, 1)), 0))
 
 
 def _refitted(parts: Decomposition, amounts: Array, shapes: Array) -> tuple[Array, Array, Array]:
@@ -61,7 +77,10 @@ def _refitted(parts: Decomposition, amounts: Array, shapes: Array) -> tuple[Arra
     The components' `shapes` are steps, one for each bin. Regressing every channel on the clean
     amounts brings back the detail within the bins, such as a line that many pixels share.
     """
-    maps = np.linalg.qr(np.column_stack([np.ones(len(amounts)), amounts]))[0].astype(np.float32)
+    maps, triangle = np.linalg.qr(np.column_stack([np.ones(len(amounts)), amounts]))
+    maps = np.copysign(1, triangle.diagonal()).astype(np.float32) * maps.astype(
+        np.float32
+    )  # signed as the amounts
     spectra = maps.T @ parts.centred - maps.T @ (parts.amounts - amounts) @ shapes
     spectra[0] += maps[:, 0].sum() * parts.mean
     images, (down, across) = parts.images(maps), parts.correlation

@@ -8,7 +8,7 @@ import numpy as np
 
 from hscube.cube import Array
 
-_SIDE = 112
+_SIDE = 90
 _MARGIN = 3
 
 

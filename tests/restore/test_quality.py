@@ -3,6 +3,8 @@ import pytest
 from scipy.ndimage import gaussian_filter, shift
 
 import restore
+from hscube.crop import crop_scene
+from hscube.light import detected_sun
 from tests.restore.exposures import NM, crop, exposed, gain_db, rms
 
 
@@ -21,6 +23,52 @@ def test_hs_dncnn_gains_10_db():
     truth = crop()
     noisy = exposed(truth)[0]
     assert gain_db(restore.denoise(noisy, NM, method="hs-dncnn"), noisy, truth) > 10
+
+
+@pytest.mark.parametrize("method", restore.METHODS)
+@pytest.mark.parametrize("exposure_ms", [260, 100_000])
+@pytest.mark.parametrize("bands", [np.s_[:400], np.s_[::64]], ids=["fine", "coarse"])
+def test_a_clean_cube_gets_no_worse(method, exposure_ms, bands):
+    truth = crop()[..., bands]
+    noisy = exposed(crop(), exposure_ms)[0][..., bands]
+    assert gain_db(restore.denoise(noisy, NM[bands], method), noisy, truth) > 0
+
+
+@pytest.mark.parametrize("method", restore.METHODS)
+@pytest.mark.parametrize("bands", [np.s_[:400], np.s_[::64]], ids=["fine", "coarse"])
+def test_a_cube_without_noise_comes_back_as_it_was(method, bands):
+    truth = crop()[..., bands]
+    assert np.abs(restore.denoise(truth, NM[bands], method) - truth).max() < 1e-3
+
+
+@pytest.mark.parametrize(("side", "width_nm", "centre_nm"), [(1, 30, 560), (2, 12, 690), (3, 3, 610)])
+def test_a_plain_lesion_is_kept(side, width_nm, centre_nm):
+    noisy, std = exposed(crop())
+    lesion = np.zeros_like(noisy)
+    lesion[9 : 9 + side, 14 : 14 + side] = np.exp(-2.773 * ((NM - centre_nm) / width_nm) ** 2)
+    assert kept_share(20 * lesion / np.linalg.norm(lesion / std), noisy) == pytest.approx(1, abs=0.15)
+
+
+def test_fluorescence_in_the_oxygen_line_survives_though_no_pixel_shows_it():
+    noisy, std = exposed(crop())
+    patch = crop_scene(24, 32).leaves
+    patch[:, 16:] = False
+    ends = np.array([755, 772])
+    depth = np.maximum(np.interp(NM, ends, detected_sun(ends)) / detected_sun(NM) - 1, 0) * (
+        abs(NM - 763) < 8
+    )
+    glow = 0.02 * patch[..., None] * crop() * depth
+    assert np.linalg.norm(glow / std, axis=2).max() < 1.5
+    assert kept_share(glow, noisy) > 0.7
+
+
+def test_a_sharp_line_that_every_pixel_shares_is_kept():
+    line = 1 - 0.1 * np.exp(-2.773 * ((NM - 589) / 1.0) ** 2)
+    truth = (crop() * line).astype(np.float32)
+    restored = restore.denoise(exposed(truth)[0], NM)
+    band = np.searchsorted(NM, 589)
+    depth = 1 - restored[..., band].mean() / crop()[..., band].mean()
+    assert depth == pytest.approx(1 - line[band], abs=0.02)
 
 
 @pytest.mark.parametrize("exposure_ms", [2, 10, 200])
