@@ -5,6 +5,9 @@ import numpy as np
 from cassi.aperture import BLOCK, Aperture
 from cassi.camera import Camera
 from hscube.cube import Array
+from hscube.errors import InputError
+
+MAX_BLOCK_VALUES = 10_000  # matrices of this size squared are multiplied and solved
 
 
 def to_blocks(cube: Array, width: int = BLOCK) -> Array:
@@ -23,6 +26,15 @@ def snapshot_blocks(camera: Camera, snapshots: Array) -> Array:
     """(shot, row, col, colour) -> (block row, block col, value), in the order of H's rows."""
     by_pixel = np.moveaxis(snapshots, 0, 2).reshape(*snapshots.shape[1:3], -1)
     return to_blocks(by_pixel, camera.frame_width(BLOCK))
+
+
+def check_block_size(camera: Camera, shots: int) -> None:
+    """Refuse a camera that measures more of one block than the dictionary methods can handle."""
+    if (values := shots * BLOCK * camera.frame_width(BLOCK) * camera.colours) > MAX_BLOCK_VALUES:
+        raise InputError(
+            f"{shots} shots behind a {camera.system} disperser give {values:,} values a block, and the limit "
+            f"is {MAX_BLOCK_VALUES:,}. Use fewer shots, colours or bands, or a smaller step."
+        )
 
 
 def block_matrices(camera: Camera, aperture: Aperture) -> Array:

@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cassi.aperture import Aperture
+from cassi.aperture import BLOCK, Aperture
 from cassi.best.design import LearnedDesign
 from cassi.best.network import PERIOD, Refiner
+from cassi.blocks import check_block_size
 from cassi.camera import Camera
 from cassi.design import Design
 from cassi.images import archive_arrays
 from cassi.linear import PATCH
 from cassi.paper.design import SparseDesign
+from cassi.recipe import MAX_SHOTS, PERIODS
 from hscube.atomic import replacing
 from hscube.cube import Array
 from hscube.errors import InputError
@@ -63,7 +65,9 @@ def _assemble(arrays: dict[str, Array]) -> Design:
     _require(all(np.isfinite(array).all() for array in arrays.values()), "it holds NaN")
     camera = Camera(header["system"], arrays["wavelengths_nm"], arrays["response"], header["step"])
     aperture, prior = Aperture(arrays["tile"], header["per_block"]), arrays["prior"]
-    _require(aperture.tile.ndim == 3 and aperture.tile.any(), "its mask is closed")
+    _require(aperture.tile.any() and aperture.shots <= MAX_SHOTS, "its mask is closed, or has too many shots")
+    _require(aperture.tile.shape[1:] in _tile_shapes(camera), "its mask has an unknown period")
+    check_block_size(camera, aperture.shots)
     _require(prior.shape == (PATCH, PATCH, camera.bands, camera.bands), "its prior has other bands")
     parts = camera, aperture, prior, dict(header["about"])
     if "dictionary" in arrays:
@@ -75,6 +79,10 @@ def _assemble(arrays: dict[str, Array]) -> Design:
         refiner.load_state_dict(weights)
         return LearnedDesign(*parts, refiner=refiner)
     return Design(*parts)
+
+
+def _tile_shapes(camera: Camera) -> list[tuple[int, int]]:
+    return [PERIOD, *((BLOCK, width) for width in (camera.mask_width(BLOCK), *PERIODS))]
 
 
 def _weights(arrays: Mapping[str, Array]) -> dict[str, torch.Tensor]:

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+MAX_SHOTS = 10
+PERIODS = (8, 32, 40)  # of the buildable layouts, along the dispersion
+
 
 @dataclass(frozen=True)
 class Recipe:

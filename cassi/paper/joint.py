@@ -6,7 +6,7 @@ import numpy as np
 from tqdm import tqdm, trange
 
 from cassi.aperture import BLOCK, Aperture, random_aperture
-from cassi.blocks import block_matrices
+from cassi.blocks import block_matrices, check_block_size
 from cassi.camera import Camera
 from cassi.cubes import TrainingSet, random_squares
 from cassi.linear import fit_prior
@@ -121,11 +121,13 @@ class Study:
 
 def design_random(data: TrainingSet, camera: Camera, recipe: Recipe, stages: Stages) -> SparseDesign:
     """The paper's starting point: a random mask and K-SVD."""
+    check_block_size(camera, recipe.shots)
     study = Study(data, recipe, stages)
     return study.design(camera, study.random_mask(camera, recipe.shots), study.first_dictionary)
 
 
 def design_paper(data: TrainingSet, camera: Camera, recipe: Recipe, stages: Stages) -> SparseDesign:
+    check_block_size(camera, recipe.shots)
     study = Study(data, recipe, stages)
     steps = study.algorithm_2(camera, recipe.shots)
     design = study.design(camera, steps[-1].aperture, steps[-1].dictionary)

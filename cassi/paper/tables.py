@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from cassi.aperture import Aperture, blue_noise
+from cassi.blocks import check_block_size
 from cassi.camera import Camera, sensor_response
 from cassi.cubes import Scene
 from cassi.design import Design
@@ -62,6 +63,8 @@ class Tables:
             )
             for name in published.SYSTEMS
         }
+        check_block_size(self._cameras["SD-RGB"], study.recipe.shots)
+        check_block_size(self._cameras["SD-mono"], max(CURVE_SHOTS))
         self._steps = study.algorithm_2(camera, study.recipe.shots)
         self._optimised = study.design(camera, self._steps[-1].aperture, self._steps[-1].dictionary)
 

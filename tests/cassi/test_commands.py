@@ -171,6 +171,7 @@ def test_bad_input_gets_a_message(hsscan, train_folder, make_scene, tmp_path):
         "does not apply": [*design, train_folder, "--sparsity", 5],
         "dual dispersers": [*design, train_folder, "--system", "single"],
         "with 5 bands": [*design, train_folder, "--start", "best-3", "--bands", "450:650:50"],
+        "values a block": [*design, train_folder, "--method", "random", "--system", "single", "--step", 8],
         "finite": [*design, train_folder, "--noise", "nan"],
         "neither a design file": ["simulate", "few/small.npz", "--out", "out", "--design", "best-2"],
         "no header": ["simulate", "few/small.npz", "--out", "out", "--design", "few/small.npz"],

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from cassi.recipe import Recipe
+from cassi.recipe import MAX_SHOTS, PERIODS, Recipe
 from hscube.atomic import refuse_existing
 from hscube.errors import InputError
 from scanner.cli import result_options
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from cassi.stages import Stages
     from hscube.cube import Array
 
-_MAX_SHOTS, _MAX_SPARSITY = 10, 200
+_MAX_SPARSITY = 200
 _DICTIONARY = {"layout", "sparsity", "atoms", "blocks"}
 _JOINT = {"population", "generations", "rounds", "repeats", "eta", "beta"}
 _LEARNED = {"steps", "minutes", "start"}
@@ -38,7 +38,7 @@ def _size(name: str, low: int, high: int, text: str) -> options.Decorator:
 
 
 _shared = options.stacked(
-    _size("shots", 1, _MAX_SHOTS, "Snapshots, each through its own mask."),
+    _size("shots", 1, MAX_SHOTS, "Snapshots, each through its own mask."),
     click.option(
         "--response", default="rgb", metavar="mono|rgb|FILE", help="The sensor, or a table of its curves."
     ),
@@ -57,7 +57,7 @@ _shared = options.stacked(
     click.option(
         "--layout",
         default=Recipe.layout,
-        type=click.Choice(["per-block", "period-8", "period-32", "period-40"]),
+        type=click.Choice(["per-block", *(f"period-{period}" for period in PERIODS)]),
         help="Of the mask. The paper's, per-block, cannot be built.",
     ),
     click.option(

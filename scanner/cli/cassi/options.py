@@ -56,5 +56,5 @@ cube_wavelengths = click.option(
     "--wavelengths",
     metavar="NM",
     callback=as_wavelengths,
-    help="Of cubes that have none inside, as in 400:720:10.",
+    help="Set the cubes' own, as in 400:720:10, for files that have none.",
 )

@@ -69,9 +69,7 @@ def simulate(
 @click.option(
     "--design", "name", metavar="DESIGN", help="In place of --mask: the design that took the snapshots."
 )
-@click.option(
-    "--noise", default=0.0, type=Number(0), help="With --design: the noise, in the snapshots' unit."
-)
+@click.option("--noise", type=Number(0), help="With --design: the noise, in the snapshots' unit.")
 @result_options.overwrite
 def reconstruct(
     snapshot: Path,
@@ -83,7 +81,7 @@ def reconstruct(
     smoothing: float,
     iterations: int,
     name: str | None,
-    noise: float,
+    noise: float | None,
     overwrite: bool,
 ) -> None:
     """Reconstruct the cube behind a snapshot (.mat, .npz, .npy, .tif or .png)."""
@@ -100,7 +98,7 @@ def reconstruct(
         if target.exists() and any(target.samefile(given) for given in (snapshot, mask_file) if given):
             raise InputError(f"{target} is a measurement, and is never replaced. Choose another --out.")
     measured = read_image(snapshot, "snapshots")
-    if name and not mask_file and wavelengths is None:
+    if name and noise is not None and not mask_file:
         design = cassi.load(name)
         cube = Cube(design.reconstruct(measured, noise), design.camera.wavelengths_nm)
     elif mask_file and wavelengths is not None and not name:
@@ -111,7 +109,7 @@ def reconstruct(
         cube = Cube(values, wavelengths)
     else:
         raise InputError(
-            "Give --mask and --wavelengths for a single-disperser camera, or else only --design."
+            "Give --mask and --wavelengths for a single-disperser camera, or else --design and --noise."
         )
     for target in targets:
         write_cube(target, cube, overwrite)
