@@ -13,6 +13,7 @@ from scanner.store.raw import RawScan
 _TOLERANCE, _SIGMAS = 0.05, 4.0
 _SMEAR_SHARE = 0.3  # of the step to its neighbour, by which a swept frame may differ from one at rest
 _MATCHING_SHARE = 2 / 3  # the wind moves some leaves
+_SAME_LIGHT_S = 0.7  # the quickest edge of a cloud changes the light by a fifth in this time
 _IN_ONE_LIGHT = 7  # successive pixels
 _SURELY_HELD_SHARE = 0.9  # of full scale, above the dark level
 
@@ -43,6 +44,23 @@ class Recheck(NamedTuple):
         doubt = (self.tolerance - _TOLERANCE * np.abs(self.before)).mean(axis=1)
         brighter, darker = now > before * factor + doubt, now < before / factor - doubt
         return bool(max(brighter.mean(), darker.mean()) > 0.5)
+
+
+def well_aimed(raw: RawScan) -> Array:
+    """Return the scene's frames, less those from prisms that had slipped, which would match no scene."""
+    return np.asarray(raw.scene[~np.isin(raw.scene["segment"], raw.segments_with("pointing failed"))])
+
+
+def in_known_light(raw: RawScan) -> Array:
+    """Return the frames from steady light or, while there are none, those right after the opening white."""
+    frames, whites = well_aimed(raw), raw.whites
+    if (steady := raw.in_steady_light(frames)).any():
+        return np.asarray(frames[steady])
+    frames = frames[~np.isin(frames["segment"], raw.segments_with("whites void"))]
+    if not len(frames):
+        return np.asarray(frames)
+    opened_s = whites["time_s"][np.searchsorted(whites["time_s"], frames["time_s"][0]) - 1]
+    return np.asarray(frames[frames["time_s"] < opened_s + _SAME_LIGHT_S])
 
 
 def recheck(probe: Probe, raw: RawScan, frames: Array, count: int, white: Reading) -> Recheck:

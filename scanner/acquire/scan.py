@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from hscube.cube import Array
 from scanner.acquire.control import Control, NeedsUser, Stopped
 from scanner.acquire.panel import locate_panel
 from scanner.acquire.probe import Probe
 from scanner.acquire.pulse import Pulse
-from scanner.acquire.recheck import recheck
+from scanner.acquire.recheck import Recheck, in_known_light, recheck, well_aimed
 from scanner.acquire.recorder import Recorder
 from scanner.acquire.setup import create_raw, plan_for, stored_dark
 from scanner.acquire.step import Stepper
@@ -28,6 +29,7 @@ from scanner.store.references import References
 Whites = PanelWatch | StoredWhites
 
 _RECHECKED_PIXELS, _RECHECK_TRIES = 24, 12
+_BEYOND_A_CLOUDS_EDGE = 1.3
 _LEAST_RETAKING_S, _RETAKING_SHARE = 45.0, 0.22  # of the time on the scene; after that, pixels stay flagged
 _FURTHEST_TURN_DEG = 20_000  # Grbl's 32-bit numbers lose steps far beyond this
 
@@ -143,22 +145,29 @@ class _Acquisition:
     def _require_same_scene(self) -> None:
         """Never splice two plots: the truck may have moved since the last pixel."""
         raw = self._recorder.snapshot()
-        # Frames from prisms that had slipped are flagged, and would match no scene.
-        frames = raw.scene[~np.isin(raw.scene["segment"], raw.segments_with("pointing failed"))]
+        frames = well_aimed(raw)
         if not len(frames):
             return
-        if (steady := raw.in_steady_light(frames)).any():
-            frames = frames[steady]
-        self._probe.pulse.phase = "checking the scene"
-        for _ in range(_RECHECK_TRIES):
-            found = recheck(self._probe, raw, frames, _RECHECKED_PIXELS, self._whites.white)
-            if self._whites.revisit():
-                break
+        steady = raw.in_steady_light(frames)
+        found = self._recheck(raw, frames[steady] if steady.any() else frames)
         if isinstance(self._whites, PanelWatch) and not steady.any():
-            found = found.in_any_light()  # all of them will be taken again
+            # A cloud may have passed unseen, but the first few frames still show a white that is wrong.
+            found, opening = found.in_any_light(), in_known_light(raw)
+            if len(opening) and (first := self._recheck(raw, opening)).level_differs_by(
+                _BEYOND_A_CLOUDS_EDGE
+            ):
+                found = first
         if not found.is_same_scene:
             raise NeedsUser(
                 f"The scene differs: only {found.matching} of {len(found.now)} finished pixels look as they "
                 "did, so the scanner has moved or the white is wrong. Put that right and resume, or cancel "
                 "and keep what was measured."
             )
+
+    def _recheck(self, raw: RawScan, frames: Array) -> Recheck:
+        self._probe.pulse.phase = "checking the scene"
+        for _ in range(_RECHECK_TRIES):
+            found = recheck(self._probe, raw, frames, _RECHECKED_PIXELS, self._whites.white)
+            if self._whites.revisit():
+                break
+        return found

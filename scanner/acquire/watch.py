@@ -7,7 +7,7 @@ from scanner.acquire.control import NeedsUser
 from scanner.acquire.exposure import outshines, white_exposure_ms
 from scanner.acquire.panel import edges_in_place
 from scanner.acquire.probe import Probe, Reading
-from scanner.acquire.recheck import Recheck, recheck
+from scanner.acquire.recheck import Recheck, in_known_light, recheck
 from scanner.acquire.recorder import Recorder
 from scanner.geometry.plan import CALM_REVISIT_S
 from scanner.store.references import PanelPlace
@@ -42,9 +42,9 @@ class PanelWatch:
     def begin(self, recorder: Recorder, frames: int) -> None:
         self._recorder, self._frames = recorder, frames
         recorder.log("panel", values=(*self._place.centre_deg, *self._place.size_deg))
-        self._whites = [self.white, *self._more(frames - 1)]
-        self.white = self._whites[-1]
-        recorder.add_whites(self._whites, steady=False)
+        whites = [self.white, *self._more(frames - 1)]
+        self.white = whites[-1]
+        recorder.add_whites(whites, steady=False)
 
     @property
     def due_s(self) -> float:
@@ -117,8 +117,8 @@ class PanelWatch:
 
     def _witnesses(self, white: Reading) -> Recheck | None:
         raw = self._recorder.snapshot()
-        trusted = raw.scene[raw.in_steady_light(raw.scene)]
-        return recheck(self._probe, raw, trusted[-200:], _WITNESSES, white) if len(trusted) else None
+        frames = in_known_light(raw)[-200:]
+        return recheck(self._probe, raw, frames, _WITNESSES, white) if len(frames) else None
 
     def _require_unshaded(self, level: Array) -> None:
         if self._is_doubtful or not outshines(

@@ -221,3 +221,17 @@ def test_a_pause_at_the_first_pixel_can_be_resumed(bench, at, mode, exposure_ms,
     with pytest.raises(Stopped):
         rig.scan(**asked, control=at({1: at.stop}))
     assert RawScan(rig.scan(**asked)).done.all()
+
+
+@pytest.mark.parametrize("asked", [SMALL, SMALL | {"mode": "sweep"}], ids=["step", "sweep"])
+def test_a_thin_shadow_on_the_panel_before_the_second_white_is_no_cloud(
+    bench, smooth_crop, at, monkeypatch, asked
+):
+    monkeypatch.setattr("firmware_sim.view.SHADED_PANEL_LIGHT", 0.6)
+    rig = bench(scene=smooth_crop)
+    with pytest.raises(NeedsUser, match="shaded or has moved"):
+        rig.scan(**asked, control=at({30: lambda: rig.controls.change(panel="shaded")}))
+    with pytest.raises(NeedsUser, match="the white is wrong"):
+        rig.scan(**asked, confirmed=True)
+    rig.controls.change(panel="sunlit")
+    assert misses_and_flags(rig, rig.scan(**asked, confirmed=True))[0].mean() <= 0.1
