@@ -29,7 +29,12 @@ class HsDnCnn(nn.Sequential):
         for convolution in convolutions[1:-1]:
             layers += [convolution, nn.BatchNorm2d(width), nn.ReLU()]
         layers.append(convolutions[-1])
-        super().__init__(*layers, *([nn.BatchNorm2d(GROUP_BANDS), nn.Sigmoid()] if sigmoid_head else []))
+        if sigmoid_head:
+            head = nn.BatchNorm2d(GROUP_BANDS)
+            nn.init.constant_(head.weight, 5)  # sigmoid(5 x - 2.5) is close to x
+            nn.init.constant_(head.bias, -2.5)
+            layers += [head, nn.Sigmoid()]
+        super().__init__(*layers)
 
 
 @torch.no_grad()

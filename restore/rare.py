@@ -169,7 +169,8 @@ class FeatureSearch:
         height = float(mean @ outside / (outside @ outside + 1e-3 * band @ band))
         amounts = (mean - height * band) @ self._inverse
         box -= height * band + amounts @ self._components
-        self._evidence[feature.rows, feature.cols] = box
+        evidence = self._evidence[feature.rows, feature.cols]
+        evidence -= (evidence - box).mean(axis=(0, 1))  # a smaller feature within this one keeps its own
         return Found(feature, height, amounts, float(self._box_std(*box.shape[:2])) / box[..., 0].size)
 
 

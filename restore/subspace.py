@@ -14,7 +14,7 @@ from restore.rare import Model
 from restore.smoothing import smoothed
 
 _UNSEEN_VARIANCE = 0.012  # of a coarse bin's noise: signal too weak for any component to hold
-_SURROUND_PIXELS = 3.0
+_SURROUND_PIXELS = 3.5
 
 
 def restore_tile(model: nn.Module, values: Array, nm: Array, noise_std: Array | None) -> tuple[Array, Array]:
@@ -62,11 +62,11 @@ def _denoised_amounts(model: nn.Module, parts: Decomposition) -> tuple[Array, Ar
 
 
 def _described(parts: Decomposition, amounts: Array, components: Array) -> Model:
-    """A component's local contrast is evidence of a lesion only as far as the scene's own is weak."""
+    """A component's local contrast is evidence of a lesion only as far as such contrast is unusual."""
     std = parts.images(np.sqrt(parts.variance))
     images = parts.images(amounts)
     contrasts = (images - gaussian_filter(images, (_SURROUND_PIXELS, _SURROUND_PIXELS, 0))) / std
-    contrasts /= 1 + 1.3 * np.mean(contrasts**2, axis=(0, 1))
+    contrasts /= 1 + np.mean(contrasts**2, axis=(0, 1))
     evidence = contrasts + parts.images(parts.amounts - amounts) / std
     return Model(components, contrasts, np.maximum(1 - np.mean(evidence**2, axis=(0, 1)), 0))
 

@@ -125,6 +125,8 @@ class Experiment:
         self, model: nn.Module, run: Run, groups: list[Array], protocol: Protocol, label: str
     ) -> Outcome:
         def next_loss(rng: np.random.Generator) -> Tensor:
+            # HS-DnCNN has no skip, so each batch's statistics would shift its output: they stay fixed.
+            model.train(run.network != "hs-dncnn")
             examples = []
             for scene in (self._learnt[each] for each in rng.integers(len(self._learnt), size=_BATCH)):
                 top, left = rng.integers(scene[0].shape[:2] - self._patch + 1)
