@@ -1,11 +1,14 @@
 """A method with its weights loaded, ready for a cube of any size."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 from hscube.cube import Array
@@ -19,6 +22,18 @@ NETWORKS: dict[str, type[nn.Module]] = {DEFAULT_METHOD: ComponentNet, "hs-dncnn"
 _RESTORERS = {DEFAULT_METHOD: subspace.restore_tile, "hs-dncnn": hs_dncnn.restore_tile}
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The steps are small, so on a busy laptop more threads spend far longer waiting than working."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 @dataclass(frozen=True)
 class Denoiser:
     method: str
@@ -26,6 +41,7 @@ class Denoiser:
     weights_sha256: str = ""
 
     @torch.inference_mode()
+    @_one_thread()
     def __call__(
         self, values: Array, nm: Array, noise_std: Array | None, with_sigma: bool = False
     ) -> list[Array]:

@@ -29,7 +29,9 @@ def smoothed(spectra: Array, variance: Array) -> tuple[Array, Array]:
         local_variance = _averaged(variance, period)
         noise = local_variance * np.mean((above - below) ** 2)
         energy = _averaged(detail**2 / noise, 3 * period)
-        kept = 1 - (_SIGNIFICANT_ENERGY / np.maximum(energy, _SIGNIFICANT_ENERGY)) ** 2
+        # Fine octaves have many windows, and noise that passed in one would show as a spike.
+        limit = max(_SIGNIFICANT_ENERGY, 0.8 * np.log(length / period))
+        kept = 1 - (limit / np.maximum(energy, limit)) ** 2
         kept_above = np.maximum(kept, 0.5 * kept_above)  # a sharp feature has broader parts too
         result += kept_above * detail
         error += kept_above * local_variance * np.mean(above**2 - below**2)
