@@ -1,10 +1,10 @@
 """Kill a daemon at random moments, inject every fault, and check each pixel and each cube.
 
-    python -m benchmarks.soak [--only kills|faults] [--mode step|sweep] [--kills 100] [--seed 0]
+    python -m benchmarks.soak [--only kills|wires|faults] [--mode step|sweep] [--kills 100] [--seed 0]
 
 Step scans and sweeps alternate. The kills run on the fast clock, at moments drawn in the rig's time. Half
 take the daemon's children too, as a power cut would; the loss of the disk's cache is not simulated.
-The faults run in real time. Needs Linux.
+All faults run in real time, and those on the wires on the fast clock too. Needs Linux.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
@@ -95,11 +96,13 @@ class Soak:
                 self.submit(next(modes), "kills")
             time.sleep(0.02)
 
-    def inject_every_fault(self):
+    def inject(self, faults):
         for mode in self.tried_modes:
-            for name, fault in (WIRE_FAULTS | OUTSIDE_FAULTS).items():
-                self.finish(fault(self.daemon, lambda pixels=0, m=mode, n=name: self.submit(m, n, pixels)))
-        print(f"{len(WIRE_FAULTS | OUTSIDE_FAULTS)} faults, each in the modes {self.tried_modes}", flush=True)
+            for name, fault in faults.items():
+                scan_id = fault(self.daemon, partial(self.submit, mode, name))
+                self.check_pixels(scan_id, self.daemon.scan(scan_id)["pixels_done"])
+                self.finish(scan_id)
+        print(f"{len(faults)} faults, each in the modes {self.tried_modes}", flush=True)
 
     def pauses_on_another_scene(self, mode):
         controls, scan_id = Controls(self.daemon.data_dir), self.submit(mode, "another scene", pixels=30)
@@ -156,7 +159,7 @@ def soaking(data_dir, modes, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", choices=["kills", "faults"])
+    parser.add_argument("--only", choices=["kills", "wires", "faults"])
     parser.add_argument("--mode", choices=REQUESTS)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
@@ -165,13 +168,17 @@ def main():
     modes = [arguments.mode] if arguments.mode else list(REQUESTS)
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
-        if arguments.only != "faults":
+        if arguments.only in (None, "kills"):
             with soaking(folder / "kills", modes) as soak:
                 soak.kill_often(arguments.kills, random.Random(arguments.seed))
                 passed.append(soak.is_sound())
-        if arguments.only != "kills":
+        if arguments.only in (None, "wires"):
+            with soaking(folder / "wires", modes) as soak:
+                soak.inject(WIRE_FAULTS)
+                passed.append(soak.is_sound())
+        if arguments.only in (None, "faults"):
             with soaking(folder / "faults", modes, "--realtime") as soak:
-                soak.inject_every_fault()
+                soak.inject(WIRE_FAULTS | OUTSIDE_FAULTS)
                 passed += [*map(soak.pauses_on_another_scene, modes), soak.is_sound()]
     return not all(passed)
 

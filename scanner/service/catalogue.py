@@ -26,7 +26,11 @@ class Catalogue:
         self.root, self._trash = data_dir / "scans", data_dir / "trash"
         self.root.mkdir(parents=True, exist_ok=True)
         found = filter(None, map(_read, self.root.glob(f"*/{RECORD}")))
-        self._scans = {scan.id: scan for scan in sorted(found, key=lambda scan: scan.number)}
+        self._scans: dict[str, Scan] = {}
+        self._active: dict[str, Scan] = {}
+        self._searchable: dict[str, str] = {}
+        for scan in sorted(found, key=lambda scan: scan.number):
+            self._keep(scan)
         self._unsaved: set[str] = set()
 
     def __getitem__(self, scan_id: str) -> Scan:
@@ -38,23 +42,25 @@ class Catalogue:
         """Return the scans, oldest first."""
         return list(self._scans.values())
 
+    def active(self) -> list[Scan]:
+        """Return the few that are unfinished or being processed, oldest first."""
+        return sorted(self._active.copy().values(), key=lambda scan: scan.number)
+
     def search(self, text: str, state: State | None) -> list[Scan]:
         """Return, newest first, the scans whose id and labels hold every word of `text`."""
-        found = self.all()[::-1]
-        if state:
-            found = [scan for scan in found if scan.state == state]
-        if words := set(text.casefold().split()):
-            found = [scan for scan in found if all(map(_searchable(scan).__contains__, words))]
-        return found
+        texts = self._searchable.copy()
+        for word in set(text.casefold().split()):
+            texts = {scan_id: labels for scan_id, labels in texts.items() if word in labels}
+        found = filter(None, map(self._scans.get, reversed(texts)))
+        return [scan for scan in found if scan.state == state] if state else list(found)
 
     def add(self, scan: Scan) -> None:
         self._write(scan)
-        self._scans[scan.id] = scan
+        self._keep(scan)
 
     def show(self, scan_id: str, **changes: Any) -> Scan:
         """Change a record in memory only."""
-        scan = self._scans[scan_id] = self[scan_id].model_copy(update=changes)
-        return scan
+        return self._keep(self[scan_id].model_copy(update=changes))
 
     def save(self, scan_id: str, **changes: Any) -> Scan:
         """Change a record durably. With the disk full it changes in memory, and `save_again` catches up."""
@@ -67,8 +73,7 @@ class Catalogue:
             if scan_id not in self._unsaved:
                 log.warning("The state of scan %s could not be saved: %s", scan_id, error)
             self._unsaved.add(scan_id)
-        self._scans[scan_id] = scan
-        return scan
+        return self._keep(scan)
 
     def save_again(self) -> None:
         for scan_id in list(self._unsaved):
@@ -79,8 +84,17 @@ class Catalogue:
         if folder.exists():
             self._trash.mkdir(exist_ok=True)
             folder.rename(self._trash / scan_id)
-        del self._scans[scan_id]
+        del self._scans[scan_id], self._searchable[scan_id]
+        self._active.pop(scan_id, None)
         self._unsaved.discard(scan_id)
+
+    def _keep(self, scan: Scan) -> Scan:
+        self._scans[scan.id], self._searchable[scan.id] = scan, _searchable(scan)
+        if scan.unfinished or scan.processing:
+            self._active[scan.id] = scan
+        else:
+            self._active.pop(scan.id, None)
+        return scan
 
     def _write(self, scan: Scan) -> None:
         with replacing(self.root / scan.id / RECORD) as temporary:

@@ -115,7 +115,7 @@ class ScanQueue:
         """Return the oldest scan that is due, now running, and whether the user has just resumed it."""
         with self.changed:
             now_s = time.monotonic()
-            for scan in self._scans.all():
+            for scan in self._scans.active():
                 if scan.state == "queued" and not scan.processing and self._due_s.get(scan.id, 0) <= now_s:
                     confirmed = scan.id in self._confirmed
                     self._confirmed.discard(scan.id)
@@ -160,14 +160,14 @@ class ScanQueue:
         with self.changed:
             for scan_id in list(self._waiting_since_s):
                 self._enter(scan_id, "paused", TOO_LONG)
-            if first := next((scan for scan in self._scans.all() if scan.state == "queued"), None):
+            if first := next((scan for scan in self._scans.active() if scan.state == "queued"), None):
                 self.finish(first.id, "paused", TOO_LONG)
 
     # What the worker's thread does.
 
     def next_to_process(self) -> tuple[Scan, str | None] | None:
         """Return the oldest scan that waits for the worker, and the method that was asked for."""
-        scan = next((scan for scan in self._scans.all() if scan.processing), None)
+        scan = next((scan for scan in self._scans.active() if scan.processing), None)
         return (scan, self._methods.get(scan.id, scan.method)) if scan else None
 
     def processed(self, scan_id: str, summary: Summary) -> None:
@@ -194,7 +194,7 @@ class ScanQueue:
 
     def recover(self, outage_was_short: bool, count_pixels: Callable[[str], int]) -> None:
         with self.changed:
-            for scan in self._scans.all():
+            for scan in self._scans.active():
                 if scan.state == "running":
                     scan = self._enter(scan.id, scan.stopping or "queued", pixels_done=count_pixels(scan.id))
                 if scan.state == "queued" and scan.due_at and scan.repeat:
@@ -263,13 +263,13 @@ class ScanQueue:
         self._waiting_since_s.pop(scan_id, None)
 
     def _hold_queue(self, scan_id: str, message: str) -> None:
-        for scan in self._scans.all():
+        for scan in self._scans.active():
             if scan.state == "queued":
                 self._enter(scan.id, "paused", message, held_by=scan_id)
 
     def _hand_over_hold(self, scan_id: str, fate: str) -> None:
         """When a scan that holds others ends, the first of them holds the rest."""
-        held = [scan.id for scan in self._scans.all() if scan.held_by == scan_id]
+        held = [scan.id for scan in self._scans.active() if scan.held_by == scan_id]
         if held and fate != "paused":
             message = f"Scan {scan_id} before it was {fate}. Resume if the scanner stands at the right plot."
             self._enter(held[0], "paused", message)
@@ -277,7 +277,7 @@ class ScanQueue:
                 self._enter(other, "paused", f"It waits behind scan {held[0]}. {message}", held_by=held[0])
 
     def _release(self, scan: Scan) -> Scan:
-        for held in self._scans.all():
+        for held in self._scans.active():
             if held.held_by == scan.id:
                 self._enter(held.id, "queued")
         return self._restore(scan) if scan.measured else self._enter(scan.id, "queued")

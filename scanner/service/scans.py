@@ -124,7 +124,7 @@ class ScanService:
         return self.whites.add(order.chosen_kind, order.request)
 
     def health(self) -> Health:
-        scans, white = self._catalogue.all(), self._last_white
+        scans, white = self._catalogue.active(), self._last_white
         running = next((scan for scan in scans if scan.state == "running"), None)
         devices, worker = self._devices.status, self._worker.state
         # A white from the future means that the clock was set, so its age is not small either.
@@ -147,7 +147,7 @@ class ScanService:
     def _admit(self, plan: Estimate) -> Estimate:
         limits = self.config.service
         waiting = [
-            scan for scan in self._catalogue.all() if scan.state in ("queued", "running") or scan.held_by
+            scan for scan in self._catalogue.active() if scan.state in ("queued", "running") or scan.held_by
         ]
         if len(waiting) >= limits.max_queue:
             raise QueueFull(f"{len(waiting)} scans are waiting, which is the limit. Wait, or cancel some.")
