@@ -37,4 +37,7 @@ async def _disk_fault(request: Request, error: OSError) -> JSONResponse:
 async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:
     if isinstance(error.body, bytes):  # what `curl -d` sends unless it is told the type
         return refusal(422, "Send the body as JSON, with the header 'Content-Type: application/json'.")
+    first = error.errors()[0]
+    if first["type"] == "json_invalid" or (first["type"], tuple(first["loc"])) == ("missing", ("body",)):
+        return refusal(422, 'The body must be a JSON object, such as {} or {"rows": 45, "cols": 90}.')
     return refusal(422, explain(cast(ValidationError, error)).replace("body.", "").replace("body: ", ""))

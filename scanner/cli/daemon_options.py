@@ -12,7 +12,14 @@ if TYPE_CHECKING:
     from scanner.client import Client
     from scanner.service.records import State
 
-scan_argument = click.argument("scan_id", metavar="[SCAN]", required=False)
+
+def _not_empty(context: click.Context, argument: click.Parameter, scan_id: str | None) -> str | None:
+    if scan_id is not None and not scan_id.strip():  # an unset shell variable must not mean the running scan
+        raise click.BadParameter("the scan's id is empty.")
+    return scan_id
+
+
+scan_argument = click.argument("scan_id", metavar="[SCAN]", required=False, callback=_not_empty)
 
 
 def with_client(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,17 +1,19 @@
 """Every scan's record, in memory for quick answers and in its folder to outlive the daemon."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from hscube.atomic import replacing
+from hscube.errors import InputError
 from scanner.request import explain
 from scanner.service.errors import NotFound
 from scanner.service.logs import SCAN_LOG
 from scanner.service.records import Scan, State
-from scanner.store.folder import COMPARISON, LABELS, RAW, REFLECTANCE, RESTORED
+from scanner.store.folder import COMPARISON, LABELS, RAW, REFLECTANCE, RESTORED, read_labels
 
 RECORD = "scan.json"
 FILES = (RAW, REFLECTANCE, RESTORED, COMPARISON, LABELS, SCAN_LOG)
@@ -114,4 +116,8 @@ def _read(path: Path) -> Scan | None:
         reason = explain(error) if isinstance(error, ValidationError) else error
         log.warning("Left out %s, whose record cannot be read: %s", path.parent, reason)
         return None
-    return scan if scan.id == path.parent.name else scan.model_copy(update={"id": path.parent.name})
+    edits: dict[str, Any] = {"id": path.parent.name}  # the folder's name and its labels are the user's
+    if (path.parent / LABELS).exists():
+        with suppress(InputError):
+            edits |= dict(read_labels(path.parent))
+    return scan.model_copy(update=edits)

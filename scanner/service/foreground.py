@@ -40,7 +40,7 @@ def check_free(folder: Path) -> None:
         raise InputError(f"{existing} is not a folder that you can write to. Choose another --out.")
     if holds_scan(folder):
         raise InputError(
-            f"{folder} already holds a scan. Choose another --out, or add --resume to finish it."
+            f"{folder} already holds a scan. Choose another --out, or finish it with `hsscan scan --resume`."
         )
 
 

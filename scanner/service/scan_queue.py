@@ -18,7 +18,7 @@ from scanner.service.errors import Conflict, disk_advice
 from scanner.service.logs import scan_log
 from scanner.service.outage import MAX_OUTAGE_S, TOO_LONG, real_time_s
 from scanner.service.records import Estimate, Scan, ScanOrder, State, Stop, Summary
-from scanner.store.folder import RAW, write_labels
+from scanner.store.folder import LABELS, RAW, read_labels, write_labels
 
 STOP_WAIT_S = 1.0  # about two pixels: long enough for the answer to show the new state as a rule
 
@@ -95,9 +95,12 @@ class ScanQueue:
         """Change the labels that are set in `changes`."""
         update = {name: getattr(changes, name) for name in changes.model_fields_set}
         with self.changed:
-            labels = self._scans[scan_id].labels.model_copy(update=update)
-            write_labels(self._scans.root / scan_id, labels)
-            return self._scans.save(scan_id, **update)
+            folder, labels = self._scans.root / self._scans[scan_id].id, self._scans[scan_id].labels
+            if (folder / LABELS).exists():  # it may have been edited by hand
+                labels = read_labels(folder)
+            labels = labels.model_copy(update=update)
+            write_labels(folder, labels)
+            return self._scans.save(scan_id, **dict(labels))
 
     def delete(self, scan_id: str) -> None:
         with self.changed:

@@ -69,6 +69,7 @@ class DeviceSupervisor:
                 self.status = self._child.call(DeviceHost.probe, self._patience(), should_stop)
             else:
                 self._connect(should_stop)
+            self._read_s = 0.0  # the last job's exposure is no longer in use
         except (HsscanError, OSError) as error:
             self._lose(error, should_stop())
         self._checked_s = time.monotonic()

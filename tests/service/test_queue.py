@@ -211,3 +211,11 @@ class AnyOrder(RuleBasedStateMachine):
 
 TestAnyOrder = AnyOrder.TestCase
 TestAnyOrder.settings = settings(max_examples=40, stateful_step_count=40, deadline=None, derandomize=True)
+
+
+def test_labels_edited_by_hand_outlive_a_change_over_rest(daemon):
+    scan_id = daemon.submit(plot="old")
+    daemon.wait_done(scan_id)
+    (daemon.folder(scan_id) / "labels.json").write_text('{"plot": "by hand"}')
+    scan = daemon.http.patch(f"/scans/{scan_id}", json={"crop": "wheat"}).json()
+    assert (scan["plot"], scan["crop"]) == ("by hand", "wheat")
