@@ -35,7 +35,11 @@ def discard_partials(path: Path) -> None:
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
-    """Refuse to replace `path` unless the user asked for that."""
+    """Refuse to replace `path` unless the user asked for that, and a scan's measurement even then."""
+    if path.name.lower() == "raw.h5" and path.exists():
+        raise InputError(f"{path} is a scan's measurement and is never replaced. Choose another name.")
+    if file := next((folder for folder in path.parents if folder.is_file()), None):
+        raise InputError(f"Cannot write {path}: {file} is a file, not a folder.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file.")
     if path.exists() and not overwrite:

@@ -76,6 +76,6 @@ def compare(
     if not percent and max(level, expected_level) > _OTHER_UNITS_RATIO * min(level, expected_level):
         raise InputError(
             f"The spectra are around {level:.3g} and {expected_level:.3g}, so they are different quantities. "
-            "Save the reference as reflectance, not counts."
+            "Both must be reflectance, not counts, and the cube in fractions (`hsscan convert --scale`)."
         )
     return Comparison(nm[shared], values, expected / 100 if percent else expected, percent)

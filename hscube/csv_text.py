@@ -14,7 +14,7 @@ def csv_text(rows: Sequence[Mapping[str, Cell]]) -> str:
     # Quoting all text keeps a spreadsheet that splits at semicolons from finding a formula inside a cell.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerow(rows[0])
-    writer.writerows([_cell(row[name]) for name in rows[0]] for row in rows)
+    writer.writerows([_cell(row.get(name)) for name in rows[0]] for row in rows)
     return text.getvalue()
 
 

@@ -67,6 +67,11 @@ def read_spectra(path: Path | str) -> dict[str, Spectrum]:
 def read_panel(path: Path | str) -> Spectrum:
     """Read a white panel's calibration, in percent or as a fraction, and return it as a fraction."""
     wavelengths_nm, values = read_spectrum(path)
+    if min(wavelengths_nm[-1], 1000) - max(wavelengths_nm[0], 400) < 100:
+        raise InputError(
+            f"{path} covers {wavelengths_nm[0]:g}-{wavelengths_nm[-1]:g} nm. A panel's calibration needs at "
+            "least 100 nm between 400 and 1000."
+        )
     fractions = values / 100 if np.median(values) > MAX_PANEL_REFLECTANCE else values
     wrong = np.flatnonzero((fractions < MIN_PANEL_REFLECTANCE) | (fractions > MAX_PANEL_REFLECTANCE))
     if wrong.size:

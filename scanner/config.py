@@ -1,13 +1,17 @@
 """The rig's description, read from a TOML file. The defaults are those of the reference rig."""
 
+import os
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, PositiveFloat, ValidationError, ValidationInfo
+from safetensors import SafetensorError, safe_open
 
+import restore
 from hscube.errors import InputError
+from hscube.spectra import read_panel
 from hscube.text import read_text
 from scanner.request import Strict, explain
 
@@ -18,7 +22,7 @@ def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
     """Resolve a path that a config file names. A scan's stored copy of the config is taken as it is."""
     if not info.context:
         return path
-    path = Path(info.context["folder"], path.expanduser())
+    path = Path(info.context["folder"], os.path.expanduser(path))  # noqa: PTH111 (Path's raises on "~panel.csv")
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
     return path
@@ -30,6 +34,7 @@ def _increasing(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+Wavelength = Annotated[float, Field(ge=100, le=3000)]
 File = Annotated[Path, AfterValidator(_beside_the_config)]
 
 
@@ -57,7 +62,7 @@ class Light(Strict):
 
 
 class Processing(Strict):
-    range_nm: Annotated[tuple[float, float], AfterValidator(_increasing)] = (400.0, 1000.0)
+    range_nm: Annotated[tuple[Wavelength, Wavelength], AfterValidator(_increasing)] = (400.0, 1000.0)
     register_bands: bool = True
     method: str = "default"
     weights: File | None = None
@@ -116,7 +121,7 @@ def load_config(path: Path) -> Config:
             f"{MAX_LINE_CHARACTERS} in a line."
         )
     try:
-        return Config.model_validate(tomllib.loads(text), context={"folder": path.absolute().parent})
+        config = Config.model_validate(tomllib.loads(text), context={"folder": path.absolute().parent})
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Write numbers with a decimal point, and text and paths "
@@ -126,6 +131,20 @@ def load_config(path: Path) -> Config:
         raise InputError(f"{path} nests lists deeply, and no setting has more than one level.") from error
     except ValidationError as error:
         raise InputError(f"{path}: {_unknown_name(error) or explain(error)}.") from error
+    _check_what_it_names(config)
+    return config
+
+
+def _check_what_it_names(config: Config) -> None:
+    """Refuse now what would otherwise fail only after a plot has been scanned."""
+    restore.method_named(config.processing.method)
+    if weights := config.processing.weights:
+        try:
+            safe_open(weights, "numpy")  # type: ignore[no-untyped-call, unused-ignore]
+        except SafetensorError as error:
+            raise InputError(f"{weights} is not a weights file from `hsscan train` ({error}).") from error
+    if config.panel.calibration_file:
+        read_panel(config.panel.calibration_file)
 
 
 def _unknown_name(error: ValidationError) -> str:

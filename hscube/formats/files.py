@@ -48,6 +48,8 @@ def read_cube(
     file = cube_file(Path(path))
     if file.suffix.lower() not in READERS:
         raise InputError(f"{file} is not a cube: the extension must be {', '.join(_READ_AND_WRITTEN)}.")
+    if scale is not None and not 0 < scale < float("inf"):
+        raise InputError(f"The scale must be a number above 0, not {scale}.")
     reader = import_module(f"hscube.formats.{READERS[file.suffix.lower()]}")
     try:
         stored = reader.read(file)
@@ -80,14 +82,7 @@ def check_target(path: Path, overwrite: bool) -> None:
     if path.suffix.lower() not in WRITERS:
         raise InputError(f"Cannot write {path}: the extension must be {', '.join(WRITERS)}.")
     for file in files_written(path):
-        refuse_replacing(file, overwrite)
-
-
-def refuse_replacing(path: Path, overwrite: bool) -> None:
-    """Refuse to replace a file unasked, and a scan's measurement even when asked."""
-    if path.name.lower() == "raw.h5" and path.exists():
-        raise InputError(f"{path} is a scan's measurement and is never replaced. Choose another name.")
-    refuse_existing(path, overwrite)
+        refuse_existing(file, overwrite)
 
 
 def files_written(path: Path) -> list[Path]:

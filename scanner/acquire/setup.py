@@ -14,6 +14,7 @@ from scanner.config import Config
 from scanner.devices.connect import frame_scene, with_panel
 from scanner.devices.interfaces import Rig, StreamingMotors
 from scanner.geometry.plan import Plan, plan_scan
+from scanner.processing.detector import Detector
 from scanner.processing.panel_file import panel_table
 from scanner.request import ScanRequest
 from scanner.store.folder import LABELS, RAW, write_labels
@@ -30,6 +31,7 @@ def plan_for(
     if isinstance(motors, StreamingMotors):
         references.remember(limits=motors.limits())
     plan = plan_scan(request, config, isinstance(motors, StreamingMotors), references.limits())
+    Detector(info).pixels_within(config.processing.range_nm)  # or the scan could never be processed
     if earlier:
         header = earlier.header
         if header.spectrometer.serial_number != info.serial_number:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+import h5py
 import numpy as np
 from pydantic import Field
 
@@ -16,7 +17,7 @@ from hscube.formats.files import check_target, files_written
 from hscube.regions import Region
 from scanner.processing.results import Source, source_file
 from scanner.request import Strict
-from scanner.store.folder import RAW
+from scanner.store.folder import RAW, REFLECTANCE, refuse_scan_file
 
 _WITHOUT_FLAGS = (".hdr", ".tif", ".tiff")
 
@@ -52,6 +53,7 @@ def export(
     layout = options.model_dump(include={"interleave", "data_type", "byte_order"}, exclude_none=True)
     if layout and target.suffix.lower() != ".hdr":
         raise InputError("Interleave, data type and byte order are choices for ENVI (.hdr) only.")
+    refuse_scan_file(target)
     check_target(target, overwrite)
     if options.exposure_ms is None and options.quantity == "reflectance":
         # A plain change of format keeps every number exactly as it was stored.
@@ -59,8 +61,11 @@ def export(
         cube = read_cube(
             source_file(source, options.source), wavelengths_nm, scale=scale, keep_type=keep_type
         )
+    elif scale is not None or wavelengths_nm is not None:
+        raise InputError("Counts and single exposures have their own scale and wavelengths.")
     else:
         cube = _from_raw(source, options)
+        _require_same_calibration(source, cube)
     if options.region:
         cube = _crop_pixels(cube, options.region)
     if options.range_nm:
@@ -98,6 +103,19 @@ def _from_raw(folder: Path, options: ExportOptions) -> Cube:
     scene, white = compute_signals(folder, options.exposure_ms)
     cube = scene if options.quantity == "scene" else white
     return replace(cube, attrs=cube.attrs | {"quantity": options.quantity})
+
+
+def _require_same_calibration(folder: Path, from_raw: Cube) -> None:
+    """Refuse values that would disagree with the scan's cubes because those were processed otherwise."""
+    if not (folder / REFLECTANCE).exists():
+        return
+    with h5py.File(folder / REFLECTANCE) as file:
+        names = {"white_mode", "panel_calibration"} & from_raw.attrs.keys()
+        if any(file.attrs[name] != from_raw.attrs[name] for name in names):
+            raise InputError(
+                f"{folder} was processed with another white or panel file, but counts and single exposures "
+                "use the scan's own. Run `hsscan process --overwrite` without those first."
+            )
 
 
 def _crop_pixels(cube: Cube, region: Region) -> Cube:

@@ -5,17 +5,17 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from hscube.atomic import replacing
+from hscube.atomic import refuse_existing, replacing
 from hscube.csv_text import csv_text
 from hscube.cube import Array
 from hscube.errors import InputError
-from hscube.formats.files import refuse_replacing
 from hscube.formats.hdf5 import name_axes
 from scanner.processing.analysis import Analysis
 from scanner.processing.canopy import VEGETATION_RULE
 from scanner.processing.pictures import analysis_panels, maps_png
 from scanner.processing.results import Result
 from scanner.processing.unusual import THRESHOLD
+from scanner.store.folder import refuse_scan_file
 
 Layer = tuple[Array, dict[str, str | float]]
 
@@ -24,7 +24,8 @@ def write_maps(path: Path, result: Result, analysis: Analysis, overwrite: bool =
     writers = {".h5": _write_hdf5, ".csv": _write_csv, ".png": _write_png}
     if path.suffix.lower() not in writers:
         raise InputError(f"Cannot write {path}: the extension must be {', '.join(writers)}.")
-    refuse_replacing(path, overwrite)
+    refuse_scan_file(path)
+    refuse_existing(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as temporary:
         writers[path.suffix.lower()](temporary, result, analysis)

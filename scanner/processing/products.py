@@ -38,6 +38,7 @@ def process_scan(
     raw = RawScan(folder)
     header = raw.header
     method, weights = _model(header, method, weights)
+    own_weights = weights if weights and restore.check_weights(weights) == method else None
     if not overwrite and any((folder / name).exists() for name in (REFLECTANCE, RESTORED)):
         raise InputError(f"{folder} has results already. Add --overwrite to replace them.")
 
@@ -51,7 +52,6 @@ def process_scan(
     for name in (RESTORED, COMPARISON):
         (folder / name).unlink(missing_ok=True)
     write_cube(folder / REFLECTANCE, measured, overwrite=True)
-    own_weights = weights if weights and restore.check_weights(weights) == method else None
     write_cube(folder / RESTORED, restore.restore_cube(measured, method, own_weights), overwrite=True)
     if len(header.exposures_ms) == 1:
         return Summary(verdict=verdict, comparison=None)
@@ -67,7 +67,14 @@ def _model(header: Header, method: str | None, weights: Path | None) -> tuple[st
     """Return the method, and the user's weights. Those of the scan's config may be for another method."""
     if not weights:
         name = method or header.request.method or header.processing.method
-        return restore.method_named(name), header.processing.weights
+        stored = header.processing.weights
+        if stored and not stored.exists():
+            if not method:
+                raise InputError(
+                    f"The scan's weights {stored} are gone. Give --weights, or --method for shipped ones."
+                )
+            stored = None
+        return restore.method_named(name), stored
     trained_for = restore.check_weights(weights)
     if method and restore.method_named(method) != trained_for:
         raise InputError(f"{weights} holds weights for {trained_for}, not for {method}.")

@@ -1,6 +1,6 @@
 """One table across many scans: a row per scan or region."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from hscube.csv_text import Cell, csv_text
 from hscube.errors import InputError
@@ -15,8 +15,12 @@ def table_csv(
     regions: Sequence[Region] = (),
     names: Sequence[str] = (),
     width_nm: float = BAND_WIDTH_NM,
+    unreadable: Mapping[str, str] | None = None,
 ) -> str:
-    """Return the table as CSV, for the indices in `names` or all. Only one cube is held at a time."""
+    """Return the table as CSV, for the indices in `names` or all. Only one cube is held at a time.
+
+    `unreadable` gives the reason for each scan that has a row but no numbers. It is read last.
+    """
     rows = []
     for result in results:
         try:
@@ -25,7 +29,7 @@ def table_csv(
             raise InputError(f"{result.name}: {error}") from error
     if not rows:
         raise InputError("There is no processed scan to put in the table.")
-    return csv_text(rows)
+    return csv_text([*rows, *({"scan": name, "verdict": why} for name, why in (unreadable or {}).items())])
 
 
 def table_rows(

@@ -1,5 +1,6 @@
 """The files of a scan's folder, and the user's labels, which live outside raw.h5."""
 
+from codecs import BOM_UTF8
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -16,12 +17,22 @@ def holds_scan(folder: Path) -> bool:
     return any((folder / name).exists() for name in (RAW, REFLECTANCE, RESTORED))
 
 
+def refuse_scan_file(path: Path) -> None:
+    """Keep an export from taking the place of a scan's own cube."""
+    if path.name.lower() in (REFLECTANCE, RESTORED) and path.with_name(RAW).exists():
+        raise InputError(f"{path} belongs to a scan. Choose another name.")
+
+
 def read_labels(folder: Path) -> Labels:
     path = folder / LABELS
     try:
-        return Labels.model_validate_json(path.read_text("utf-8-sig")) if path.exists() else Labels()
+        return (
+            Labels.model_validate_json(path.read_bytes().removeprefix(BOM_UTF8))
+            if path.exists()
+            else Labels()
+        )
     except ValidationError as error:
-        raise InputError(f"{path} does not hold a scan's labels: {explain(error)}") from error
+        raise InputError(f"{path} must hold a scan's labels, as JSON in UTF-8: {explain(error)}") from error
 
 
 def write_labels(folder: Path, labels: Labels) -> None:

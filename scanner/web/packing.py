@@ -1,9 +1,11 @@
 """Files to take away: a cube in another format, a report, a table."""
 
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from hscube.errors import InputError
 from hscube.regions import Region
 from scanner.processing.export import ExportOptions, export
 from scanner.processing.results import Result, Source, file_stem, load_result
@@ -46,4 +48,15 @@ def pack_report(folder: Path, source: Source) -> tuple[str, str]:
 def pack_table(folders: list[Path], source: Source, regions: list[Region], width_nm: float) -> str:
     from scanner.processing.table import table_csv
 
-    return table_csv((load_result(folder, source) for folder in folders), regions, width_nm=width_nm)
+    unreadable: dict[str, str] = {}
+
+    def results() -> Iterator[Result]:
+        for folder in folders:
+            try:
+                yield load_result(folder, source)
+            except InputError as error:
+                if len(folders) == 1:
+                    raise
+                unreadable[folder.name] = f"unreadable: {error}"  # one scan must not hold up a day's table
+
+    return table_csv(results(), regions, width_nm=width_nm, unreadable=unreadable)

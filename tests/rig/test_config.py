@@ -28,7 +28,7 @@ TEXT = "# Müller's rig, 10° wedges\n[motors]\nport = 'COM3'\n\n[panel]\ncalibr
     ],
 )
 def test_a_config_reads_the_same_however_it_was_saved(tmp_path, data):
-    (tmp_path / "panel.csv").touch()
+    (tmp_path / "panel.csv").write_text("300,0.98\n700,0.99\n1100,0.98\n")
     (tmp_path / "rig.toml").write_bytes(data)
     config = load_config(tmp_path / "rig.toml")
     assert (config.motors.port, config.panel.calibration_file) == ("COM3", tmp_path / "panel.csv")

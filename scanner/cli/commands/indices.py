@@ -32,6 +32,8 @@ def command(
     from scanner.processing.results import load_result
 
     result = load_result(scan, source)
+    if out and out.exists() and out.samefile(scan):
+        raise InputError(f"{out} is the cube itself. Choose another name for its maps.")
     analysis = analyse(result.cube, names, width_nm)
     if not analysis.indices:
         raise InputError(f"No index can be computed from bands at {span(result.cube.bands_nm)}.")

@@ -11,7 +11,9 @@ _EXISTING = click.Path(exists=True, path_type=Path)
 
 
 @click.command("process")
-@click.argument("scans", type=_EXISTING, nargs=-1, required=True)
+@click.argument(
+    "scans", type=click.Path(exists=True, file_okay=False, path_type=Path), nargs=-1, required=True
+)
 @click.option("--white", type=_EXISTING, help="Use a stored white's file, or the first white of this scan.")
 @click.option("--panel", type=_EXISTING, metavar="FILE", help="Use this panel calibration.")
 @click.option("--method", metavar="NAME", help="Use this restoration method.")
@@ -63,4 +65,7 @@ def command(
 def _began_on(folder: Path, day: datetime) -> bool:
     from scanner.store.raw import RawScan
 
-    return datetime.fromisoformat(RawScan(folder).header.started_utc).astimezone().date() == day.date()
+    try:
+        return datetime.fromisoformat(RawScan(folder).header.started_utc).astimezone().date() == day.date()
+    except InputError:
+        return True  # it may have; processing says what is wrong with it, and goes on
