@@ -15,6 +15,7 @@ WhiteMode = Literal["panel", "target", "hand"]
 Text = Annotated[str, Field(max_length=200)]
 Angle = Annotated[float, Field(ge=-90, le=90)]
 Exposure = Annotated[float, Field(ge=MIN_EXPOSURE_MS, le=MAX_EXPOSURE_MS)]
+Exposures = Annotated[list[Exposure], Field(min_length=1, max_length=MAX_EXPOSURES)]
 
 
 class Strict(BaseModel):
@@ -56,20 +57,24 @@ class ScanRequest(Labels):
 
     rows: int = Field(30, ge=1, le=MAX_SIDE)
     cols: int = Field(40, ge=1, le=MAX_SIDE)
-    exposures_ms: Annotated[list[Exposure], Field(min_length=1, max_length=MAX_EXPOSURES)] | Literal["auto"] = [
-        10.0,
-        50.0,
-        200.0,
-    ]
-    mode: Mode | None = Field(None, description="Left out: sweep one exposure of up to 50 ms, if the rig can.")
-    pitch_deg: float | None = Field(None, ge=0.005, le=10, description="Left out: 0.2, or what fits the reach.")
+    exposures_ms: Exposures | Literal["auto"] = [10.0, 50.0, 200.0]
+    mode: Mode | None = Field(
+        None, description="Left out: sweep one exposure of up to 50 ms, if the rig can."
+    )
+    pitch_deg: float | None = Field(
+        None, ge=0.005, le=10, description="Left out: 0.2, or what fits the reach."
+    )
     centre_deg: tuple[Angle, Angle] | None = Field(None, description="Centre the grid here, to zoom.")
     points_deg: list[tuple[Angle, Angle]] | None = Field(
         None, min_length=1, max_length=MAX_POINTS, description="Measure these directions, as one row."
     )
-    preview: bool = Field(False, description="A coarse look at the whole field; sets its own grid and exposure.")
+    preview: bool = Field(
+        False, description="A coarse look at the whole field; sets its own grid and exposure."
+    )
     white: WhiteMode = "panel"
-    method: str | None = Field(None, max_length=40, description="The restoration method. Left out: the config's.")
+    method: str | None = Field(
+        None, max_length=40, description="The restoration method. Left out: the config's."
+    )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
