@@ -87,7 +87,8 @@ class _Acquisition:
 
     def _standing(self) -> tuple[int, float]:
         plan, done = self._plan, self._recorder.pixels_on_disk
-        retake_share = 1 if plan.mode == "sweep" else 0.25
+        # Under the sky that spoilt them, about every other retake fails too.
+        retake_share = 2 if plan.mode == "sweep" or len(plan.exposures_ms) == 1 else 0.5
         pixels_left = plan.pixels_total - done + retake_share * self._to_retake
         return done, plan.expected_s * pixels_left / plan.pixels_total
 

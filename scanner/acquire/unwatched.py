@@ -13,8 +13,8 @@ from scanner.request import WhiteMode
 from scanner.store.references import References, StoredWhite
 
 _TAKE_ONE = {
-    "target": "Scan the white target (`hsscan white --kind target`)",
-    "hand": "Hold the white in front and capture it (`hsscan white --kind hand`), take it away",
+    "target": "Scan the white target (Take white on the page, or `hsscan white --kind target`)",
+    "hand": "Capture a white held by hand (Take white on the page, or `hsscan white --kind hand`)",
 }
 
 

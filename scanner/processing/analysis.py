@@ -25,7 +25,7 @@ EVERYWHERE = (slice(None), slice(None))
 
 
 class Statistics(NamedTuple):
-    """An index's mean over all valid pixels, and its mean and spread over the plants. NaN for none."""
+    """An index over all valid pixels and over the plants: see `Index.typical`. NaN for no pixels."""
 
     mean: float = nan
     plants_mean: float = nan
@@ -63,11 +63,8 @@ class Analysis:
         values = self.indices[name].values[box]
         known = np.isfinite(values) & self.valid[box]
         on_plants = values[known & (False if self.plants is None else self.plants[box])]
-        return Statistics(
-            float(values[known].mean()) if known.any() else nan,
-            float(on_plants.mean()) if on_plants.size else nan,
-            float(on_plants.std(ddof=1)) if on_plants.size > 1 else nan,
-        )
+        index = self.indices[name].index
+        return Statistics(index.typical(values[known]), index.typical(on_plants), index.spread(on_plants))
 
 
 def _share(part: float, whole: int) -> float:

@@ -64,8 +64,8 @@ def export(
     elif scale is not None or wavelengths_nm is not None:
         raise InputError("Counts and single exposures have their own scale and wavelengths.")
     else:
+        _require_own_white(source)
         cube = _from_raw(source, options)
-        _require_same_calibration(source, cube)
     if options.region:
         cube = _crop_pixels(cube, options.region)
     if options.range_nm:
@@ -105,17 +105,15 @@ def _from_raw(folder: Path, options: ExportOptions) -> Cube:
     return replace(cube, attrs=cube.attrs | {"quantity": options.quantity})
 
 
-def _require_same_calibration(folder: Path, from_raw: Cube) -> None:
-    """Refuse values that would disagree with the scan's cubes because those were processed otherwise."""
-    if not (folder / REFLECTANCE).exists():
-        return
-    with h5py.File(folder / REFLECTANCE) as file:
-        names = {"white_mode", "panel_calibration"} & from_raw.attrs.keys()
-        if any(file.attrs[name] != from_raw.attrs[name] for name in names):
-            raise InputError(
-                f"{folder} was processed with another white or panel file, but counts and single exposures "
-                "use the scan's own. Run `hsscan process --overwrite` without those first."
-            )
+def _require_own_white(folder: Path) -> None:
+    """Refuse values that would disagree with the scan's cubes."""
+    if (folder / REFLECTANCE).exists():
+        with h5py.File(folder / REFLECTANCE) as file:
+            if file.attrs["white_mode"] == "other":
+                raise InputError(
+                    f"{folder} was processed with another white, but counts and single exposures use the "
+                    "scan's own. Run `hsscan process --overwrite` without --white first."
+                )
 
 
 def _crop_pixels(cube: Cube, region: Region) -> Cube:

@@ -13,6 +13,8 @@ from hscube.errors import InputError
 BAND_WIDTH_NM = 10.0  # about 40 detector pixels, and narrow enough for the red edge and PRI
 _MAX_REFLECTANCE = 3.0
 
+# On soil, or in the detector's dim ends, the denominators of these come near zero.
+BY_MEDIAN = ("REP", "TCARI_OSAVI", "SIPI", "NPQI", "WBI")
 Bands = Mapping[int, Array]  # reflectance by wavelength in nm
 
 
@@ -30,6 +32,20 @@ class Index:
     @property
     def wavelengths_nm(self) -> list[int]:
         return sorted({int(nm) for nm in re.findall(r"R(\d+)", self.formula)})
+
+    def typical(self, values: Array) -> float:
+        """Return the mean of some pixels' values, or the median where a few wild ones would rule a mean."""
+        if not values.size:
+            return np.nan
+        return float(np.median(values) if self.name in BY_MEDIAN else values.mean())
+
+    def spread(self, values: Array) -> float:
+        """Return their standard deviation, by the median deviation where `typical` is the median."""
+        if values.size < 2:
+            return np.nan
+        if self.name in BY_MEDIAN:
+            return float(1.4826 * np.median(np.abs(values - np.median(values))))
+        return float(values.std(ddof=1))
 
 
 @dataclass(frozen=True)

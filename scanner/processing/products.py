@@ -13,7 +13,7 @@ from hscube.errors import InputError
 from hscube.formats import write_cube
 from scanner.processing.reflectance import reflectance_of
 from scanner.processing.verdict import Verdict, judge
-from scanner.store.folder import COMPARISON, REFLECTANCE, RESTORED
+from scanner.store.folder import COMPARISON, REFLECTANCE, RESTORED, keep_panel_file
 from scanner.store.layout import Header
 from scanner.store.raw import RawScan
 from scanner.store.references import StoredWhite
@@ -48,6 +48,8 @@ def process_scan(
     measured = reflectance()
     verdict = judge(measured)
     measured.attrs["verdict"] = verdict.model_dump_json()
+    if panel_file:
+        keep_panel_file(folder, panel_file)
     # Until it is replaced, an older restored cube would pass for that of the new reflectance.
     for name in (RESTORED, COMPARISON):
         (folder / name).unlink(missing_ok=True)

@@ -21,6 +21,11 @@ def describe(raw: RawScan, radiometry: Radiometry, exposure_ms: float | None) ->
     header, grid, other = raw.header, raw.header.grid, radiometry.other_white
     white_mode = "other" if other else header.request.white
     levels = np.nansum(radiometry.signals.broad(raw.whites), axis=1)
+    changes = np.diff(levels) / levels[:-1]
+    if other:  # the scan's own whites still say how its light differed from that one's
+        detector = radiometry.signals.detector
+        broad = detector.broad_means(radiometry.signals.of_stored(other, detector.broad))
+        changes = np.nansum(broad.mean(axis=0)) / levels - 1
     notes = [*(event.text for event in raw.events), _WHITE_NOTES.get(white_mode)]
     age_s = (
         other.age_s(datetime.fromisoformat(header.started_utc).timestamp()) if other else _white_age_s(raw)
@@ -42,7 +47,7 @@ def describe(raw: RawScan, radiometry: Radiometry, exposure_ms: float | None) ->
         "white_mode": white_mode,
         "light_watched": int(white_mode == "panel"),
         "white_age_s": age_s,
-        "white_drift": float(np.abs(np.diff(levels) / levels[:-1]).max(initial=0)),
+        "white_drift": float(np.abs(changes).max(initial=0)),
         "white_peak_share": radiometry.signals.detector.peak_share(white_counts),
         "flat_field": int(raw.corrections.flat_gains.size > 0),
         "stored_dark": int(raw.corrections.dark.size > 0),

@@ -7,7 +7,7 @@ from numpy.polynomial import legendre
 from scipy.ndimage import uniform_filter1d
 
 from hscube.cube import Array
-from hscube.errors import HsscanError, InputError
+from hscube.errors import HsscanError
 from hscube.light import ELECTRONS_PER_COUNT
 from scanner.processing.flat import FlatField
 from scanner.processing.signals import Signals
@@ -42,16 +42,10 @@ class Radiometry:
             )
 
     def _signals_of(self, white: StoredWhite) -> tuple[Array, Array]:
-        summary, detector = white.summary, self.signals.detector
-        if summary.spectrometer != detector.info.serial_number:
-            raise InputError(
-                f"That white is from spectrometer {summary.spectrometer}, and the scan from "
-                f"{detector.info.serial_number}. A white holds for one spectrometer only."
-            )
-        exposures_ms = np.full(len(white.counts), summary.exposure_ms, np.float32)
-        offset = detector.offsets(white.counts[:, detector.masked], exposures_ms).mean(keepdims=True)
-        signals = detector.signal(white.counts[:, self.pixels], exposures_ms, offset, self.pixels)
-        return signals / self._flat(np.array([summary.direction_deg])), exposures_ms
+        signals = self.signals.of_stored(white, self.pixels) / self._flat(
+            np.array([white.summary.direction_deg])
+        )
+        return signals, np.full(len(signals), white.summary.exposure_ms, np.float32)
 
     def _fit_whites(self, signals: Array, exposures_ms: Array, sound: Array) -> None:
         """Model each white as one pooled spectrum, whose noise is low, times its own smooth gain."""

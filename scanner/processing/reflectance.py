@@ -17,6 +17,7 @@ from scanner.processing.provenance import describe
 from scanner.processing.radiometry import Radiometry
 from scanner.processing.registration import register_bands
 from scanner.processing.resampling import VOID, Layers
+from scanner.store.folder import kept_panel_file
 from scanner.store.layout import frame_cols
 from scanner.store.raw import RawScan
 from scanner.store.references import StoredWhite
@@ -38,6 +39,7 @@ def reflectance_of(
     other_white: StoredWhite | None = None,
 ) -> Cube:
     """A panel file or another white replaces the one that the scan stored."""
+    panel_file = panel_file or kept_panel_file(raw.path.parent)
     radiometry = Radiometry(
         raw, panel_table(panel_file) if panel_file else raw.corrections.panel_table, other_white
     )

@@ -58,7 +58,7 @@ def _spectra(cube: Cube, analysis: Analysis) -> bytes | None:
     if analysis.plants is not None:
         unusual = analysis.valid & (False if analysis.unusual is None else analysis.unusual.mask)
         groups = {
-            "plants": analysis.plants & ~unusual,
+            "ordinary plants": analysis.plants & ~unusual,
             "unusual": unusual,
             "not plants": analysis.valid & ~analysis.plants & ~unusual,
         }

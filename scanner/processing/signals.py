@@ -3,9 +3,11 @@
 import numpy as np
 
 from hscube.cube import Array
+from hscube.errors import InputError
 from hscube.light import READ_NOISE_COUNTS
 from scanner.processing.detector import Detector
 from scanner.store.raw import RawScan
+from scanner.store.references import StoredWhite
 
 _DARK_BLOCK_S = 300.0  # the offset drifts with temperature, and is straight over this long
 _USUAL_DRIFT_COUNTS_S = 0.05
@@ -42,6 +44,17 @@ class Signals:
         return self.detector.signal(
             self._raw.counts(records, pixels), records["exposure_ms"], offsets, pixels
         )
+
+    def of_stored(self, white: StoredWhite, pixels: slice) -> Array:
+        summary, detector = white.summary, self.detector
+        if summary.spectrometer != detector.info.serial_number:
+            raise InputError(
+                f"That white is from spectrometer {summary.spectrometer}, and the scan from "
+                f"{detector.info.serial_number}. A white holds for one spectrometer only."
+            )
+        exposures_ms = np.full(len(white.counts), summary.exposure_ms, np.float32)
+        offset = detector.offsets(white.counts[:, detector.masked], exposures_ms).mean(keepdims=True)
+        return detector.signal(white.counts[:, pixels], exposures_ms, offset, pixels)
 
     def broad(self, records: Array) -> Array:
         return self.detector.broad_means(self.of(records, self.detector.broad))

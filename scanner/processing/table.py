@@ -40,12 +40,14 @@ def table_rows(
     labels, position, verdict = result.labels, result.labels.position, result.verdict
     about: dict[str, Cell] = {
         "scan": result.name,
-        **labels.model_dump(include={"name", "plot", "site", "crop", "operator"}),
+        **labels.model_dump(include={"name", "plot", "site", "crop", "operator", "notes"}),
         "latitude": position.latitude if position else None,
         "longitude": position.longitude if position else None,
         "time_utc": result.cube.attrs.get("started_utc"),
         "source": result.source,
         "model": result.model,
+        "white": result.cube.attrs.get("white_mode"),
+        "panel_calibration": result.cube.attrs.get("panel_calibration"),
         "verdict": verdict.label if verdict else None,
     }
     analysis = analyse(result.cube, names, width_nm, skip_unavailable=True)

@@ -32,7 +32,9 @@ def own_scan(folder: Path) -> Iterator[None]:
 def own_rig(options: RigOptions) -> AbstractContextManager[None]:
     """Hold the rig even while its devices are unplugged or being reopened."""
     if options.simulate:
-        refusal = f"Another hsscan is driving the simulated rig of {options.data_dir}. Stop it first."
+        refusal = (
+            f"Another hsscan is driving the simulated rig of {options.data_dir}. Stop it, or use its page."
+        )
         return _owning(options.data_dir / "simulator.lock", refusal)
     port = options.config.motors.port
     path = platformdirs.user_cache_path("hsscan") / f"{hashlib.sha256(port.encode()).hexdigest()[:16]}.lock"

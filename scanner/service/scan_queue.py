@@ -199,6 +199,8 @@ class ScanQueue:
         with self.changed:
             for scan in self._scans.active():
                 if scan.state == "running":
+                    with scan_log(self._scans.root / scan.id):
+                        log.warning("The daemon ended during scan %s without stopping it: a crash.", scan.id)
                     scan = self._enter(scan.id, scan.stopping or "queued", pixels_done=count_pixels(scan.id))
                 if scan.state == "queued" and scan.due_at and scan.repeat:
                     wait_s = (scan.due_at - datetime.now(UTC)).total_seconds()

@@ -8,6 +8,7 @@ from hscube.bands import band_mean
 from hscube.cube import Cube, Flag
 from hscube.errors import InputError
 from hscube.regions import Region, mean_spectrum
+from scanner.processing.analysis import analyse
 from scanner.processing.indices import INDICES, available_indices, compute_index
 
 NM = np.arange(400.0, 1001)
@@ -83,3 +84,10 @@ def test_a_mean_spectrum_counts_only_good_values(cube):
         np.testing.assert_array_equal(found.pixels, good.count(axis=0))
         np.testing.assert_allclose(found.values, good.mean(axis=0).filled(np.nan), rtol=1e-5)
         np.testing.assert_allclose(found.spread, good.std(axis=0).filled(np.nan), rtol=1e-4)
+
+
+def test_one_wild_pixel_does_not_rule_a_plots_red_edge():
+    cube = leaves(5, 5)
+    cube.values[0, 0] = 0.2 + 0.1 * (NM > 760) + 1e-6 * NM  # hardly any slope from 700 to 740 nm
+    ordinary = compute_index(cube, "REP").values[1, 1]
+    assert analyse(cube, ["REP"]).statistics("REP").mean == pytest.approx(ordinary, abs=0.1)

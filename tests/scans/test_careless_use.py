@@ -2,9 +2,11 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 from benchmarks.bench_rig import BenchRig
+from hscube.formats import read_cube
 from scanner.cli.main import run
 from scanner.config import Config, Processing
 from scanner.web.packing import pack_table
@@ -80,11 +82,24 @@ def test_lost_weights_cost_no_result(bench, tmp_path):
     assert contents(folder) == before
 
 
-def test_one_exposure_is_not_exported_with_another_calibration_than_the_cubes(scan):
+def test_a_panel_file_given_later_holds_for_everything_after(scan):
     (scan.parent / "half.csv").write_text(HALF)
     assert run(["convert", "scan", "own.npz", "--exposure", "50"]) == 0
     assert run(["process", "scan", "--panel", "half.csv", "--overwrite"]) == 0
-    assert run(["convert", "scan", "other.npz", "--exposure", "50"]) == 2
+    (scan.parent / "half.csv").unlink()
+    assert run(["process", "scan", "--overwrite"]) == 0
+    assert run(["convert", "scan", "half.npz", "--exposure", "50"]) == 0
+    own, half, again = (
+        np.nanmedian(read_cube(each).values) for each in ("own.npz", "half.npz", "scan/reflectance.h5")
+    )
+    assert half == pytest.approx(again) == pytest.approx(own / 2)
+
+
+def test_a_white_from_other_light_is_a_finding_and_no_basis_for_single_exposures(scan, bench, capsys):
+    dimmer = bench(light=0.6).scan(rows=1, cols=1, exposures_ms=[50])
+    assert run(["process", "scan", "--white", str(dimmer), "--overwrite"]) == 0
+    assert "The light changed by 40%" in capsys.readouterr().out
+    assert run(["convert", "scan", "one.npz", "--exposure", "50"]) == 2
 
 
 def test_one_damaged_scan_does_not_hold_up_the_others(scan, capsys):

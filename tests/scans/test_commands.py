@@ -41,7 +41,7 @@ def test_processing_again_leaves_raw_alone_and_replaces_only_when_told(bench, tm
     (panel := tmp_path / "panel.csv").write_text("nm,reflectance\n300,0.5\n700,0.5\n1100,0.5\n")
     assert level("--overwrite", "--panel", str(panel)) == pytest.approx(first / 2, rel=0.01)
     assert level("--overwrite", "--white", str(dimmer), "--method", "hs-dncnn") == pytest.approx(
-        2 * first, rel=0.02
+        first, rel=0.02
     )
     assert read_cube(folder / "restored.h5").attrs["method"] == "hs-dncnn"
     for bad in (["--method", "magic"], ["--white", str(panel)], ["--day", "1999-01-01"]):

@@ -17,5 +17,5 @@ def command(client: "Client", scan_id: str | None) -> None:
     """Follow a scan of the daemon to its verdict. Default: the one under way."""
     from scanner.processing.verdict import Verdict
 
-    scan = client.wait(scan_id or only_scan(client, "running", "restoring", "queued"))
+    scan = client.wait(scan_id or only_scan(client, "running", "restoring", "queued", "paused"))
     click.echo("\n".join([scan.headline, *Verdict.model_validate(scan.verdict).lines()]))
