@@ -42,6 +42,7 @@ def main():
         with Daemon(folder / "data", "--realtime", "--config", folder / "rig.toml") as daemon:
             command = [Path(sys.executable).with_name("schemathesis"), "run", f"{daemon.url}/openapi.json"]
             command += ["--checks", CHECKS, "--max-examples", arguments.examples, "--seed", arguments.seed]
+            command += ["--request-timeout", 60]  # the first picture starts a process
             status = subprocess.run([*map(str, command), "--continue-on-failure"], cwd=folder).returncode
             faults = daemon.log().count("Traceback")
             print(f"The daemon logged {faults} unexpected faults, and is {daemon.health()['status']}.")

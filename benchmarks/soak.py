@@ -21,7 +21,7 @@ from pathlib import Path
 
 from firmware_sim.controls import Controls
 from tests.service.daemon import Daemon
-from tests.service.evidence import error_from_scene, measured
+from tests.service.evidence import Error, error_from_scene, measured
 from tests.service.faults import OUTSIDE_FAULTS, WIRE_FAULTS
 
 REQUESTS = {
@@ -31,7 +31,6 @@ REQUESTS = {
 MOMENTS = {"starting": 0.1, "scanning": 0.75, "restoring": 0.15}
 LONGEST_LIFE_S = {"starting": 1.5, "scanning": 30, "restoring": 0.3}  # scanning is on the rig's clock
 UNDISTURBED_SCANS = 3
-MEAN_MARGIN, WORST_MARGIN = 1.25, 2.0  # over the undisturbed scans' errors, which vary by chance too
 
 
 class Soak:
@@ -123,9 +122,9 @@ class Soak:
             key: error_from_scene(self.daemon.folder(key)) for key, its in self.modes.items() if its == mode
         }
         calm = [errors.pop(key) for key in list(errors) if self.causes[key] == "undisturbed"]
-        mean, worst, flagged = map(max, zip(*calm, strict=True))
+        worst_calm = Error(*map(max, zip(*calm, strict=True)))
         for title, group in (("undisturbed", calm), ("disturbed", errors.values())):
-            means, worsts, flags = zip(*group, strict=True)
+            means, worsts, flags, *_ = zip(*group, strict=True)
             print(
                 f"{mode}, {len(means)} {title}: mean error {min(means):.4f}-{max(means):.4f}, "
                 f"worst {min(worsts):.3f}-{max(worsts):.3f}, at most {max(flags)} pixels flagged"
@@ -133,8 +132,7 @@ class Soak:
         worse = [
             f"  worse: {key} ({self.causes[key]}) {error}"
             for key, error in errors.items()
-            if not (error.mean <= MEAN_MARGIN * mean and error.worst <= WORST_MARGIN * worst)
-            or error.flagged_pixels > flagged
+            if not error.is_no_worse_than(worst_calm)
         ]
         print(*worse, sep="\n", end="\n" * bool(worse))
         return not worse

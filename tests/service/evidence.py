@@ -9,6 +9,7 @@ from scipy.interpolate import make_interp_spline
 from hscube.crop import crop_scene
 
 BANDS_NM = np.arange(450, 851, 50)
+MAX_OFFSET = 0.006  # four sigma of the dark level that 80 frames of 10 ms give
 
 
 class Measured(NamedTuple):
@@ -38,6 +39,17 @@ class Error(NamedTuple):
     mean: float
     worst: float
     flagged_pixels: int
+    offset: float  # common to every pixel
+    scatter: float  # the mean error about that offset
+
+    def is_no_worse_than(self, calm):
+        """The offset is one draw of the dark level's noise, so another draw is no measure for it."""
+        return (
+            abs(self.offset) <= MAX_OFFSET
+            and self.scatter <= 1.25 * calm.scatter
+            and self.worst <= 2 * calm.worst
+            and self.flagged_pixels <= calm.flagged_pixels
+        )
 
 
 def error_from_scene(folder):
@@ -48,6 +60,12 @@ def error_from_scene(folder):
         bands_nm.clip(400, 1000)
     )
     edges = np.searchsorted(bands_nm, BANDS_NM)
-    error = np.abs([band.mean(axis=2) for band in np.split(difference, edges, axis=2)[1:-1]])
-    flagged = flags[:, :, np.searchsorted(bands_nm, 550)] != 0
-    return Error(float(error.mean()), float(error.max()), int(flagged.sum()))
+    error = np.array([band.mean(axis=2) for band in np.split(difference, edges, axis=2)[1:-1]])
+    offsets = error.mean(axis=(1, 2), keepdims=True)
+    return Error(
+        mean=float(np.abs(error).mean()),
+        worst=float(np.abs(error).max()),
+        flagged_pixels=int(np.count_nonzero(flags[:, :, np.searchsorted(bands_nm, 550)])),
+        offset=float(offsets.mean()),
+        scatter=float(np.abs(error - offsets).mean()),
+    )

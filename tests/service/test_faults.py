@@ -34,10 +34,7 @@ def survives(daemon, fault, undisturbed):
     folder = daemon.folder(scan["id"])
     assert scan["pixels_done"] == measured(folder).done.sum() == 80
     assert seen[0].lost_or_changed(folder) == 0
-    error = error_from_scene(folder)
-    assert error.mean < 1.25 * undisturbed.mean
-    assert error.worst < 2 * undisturbed.worst
-    assert error.flagged_pixels <= undisturbed.flagged_pixels
+    assert error_from_scene(folder).is_no_worse_than(undisturbed)
     return folder
 
 

@@ -38,9 +38,8 @@ def test_a_scan_and_its_queue_outlive_a_kill_and_never_splice_two_plots(tmp_path
         daemon.tell(first, "resume").raise_for_status()
         daemon.wait_done(first), daemon.wait_done(second)
         assert before.lost_or_changed(daemon.folder(first)) == 0
-        assert (
-            error_from_scene(daemon.folder(first)).mean < 1.25 * error_from_scene(daemon.folder(second)).mean
-        )
+        resumed, calm = (error_from_scene(daemon.folder(scan)) for scan in (first, second))
+        assert resumed.is_no_worse_than(calm)
 
 
 @pytest.mark.parametrize("stopped_s", [601, -3600], ids=["ten minutes", "clock set back"])
