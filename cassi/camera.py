@@ -18,7 +18,7 @@ MAX_BANDS, MAX_COLOURS, MAX_STEP = 64, 8, 8
 
 @dataclass(frozen=True)
 class Camera:
-    """Everything but the mask. Light is dispersed along the columns, `step` pixels a band.
+    """Everything but the mask. Light is dispersed to the right, `step` columns a band.
 
     dual:   g[k, r, c, v] = sum_l response[v, l] mask[k, r, c + step l] f[r, c, l]
     single: g[k, r, c, v] = sum_l response[v, l] mask[k, r, c - step l] f[r, c - step l, l]
@@ -106,8 +106,11 @@ def sensor_response(sensor: str, wavelengths_nm: Array) -> Array:
         return np.asarray(layers / layers.sum(axis=0), np.float32)
     if not Path(sensor).is_file():
         raise InputError(f"The response must be mono, rgb or a table of curves, and {sensor} is no file.")
+    curves = read_spectra(sensor).values()
+    if len({tuple(curve.wavelengths_nm) for curve in curves}) > 1:
+        raise InputError(f"{sensor} has an empty cell. Every colour needs a number in every row.")
     # Nothing is known beyond the table's ends, so the sensor is taken to be blind there.
-    response = np.array([np.interp(wavelengths_nm, *curve, 0, 0) for curve in read_spectra(sensor).values()])
+    response = np.array([np.interp(wavelengths_nm, *curve, 0, 0) for curve in curves])
     if len(response) > MAX_COLOURS:
         raise InputError(f"{sensor} holds {len(response)} curves, and the limit is {MAX_COLOURS}.")
     if (response.max(axis=1) <= 0).any():

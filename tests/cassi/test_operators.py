@@ -113,6 +113,12 @@ def test_response_table_is_interpolated_and_scaled(tmp_path, text):
     np.testing.assert_allclose(response, [[0.25, 0.625, 1, 0], [1, 0.625, 0.25, 0]])
 
 
+def test_response_table_with_a_hole_is_refused(tmp_path):
+    (tmp_path / "sensor.csv").write_text("nm,r,g\n400,,2\n500,0.7,1\n600,1.5,1\n700,2,0.5\n")
+    with pytest.raises(InputError, match="empty cell"):
+        sensor_response(str(tmp_path / "sensor.csv"), NM)
+
+
 def test_mask_of_the_wrong_width_is_refused():
     with pytest.raises(InputError, match=r"8 columns.*needs 12"):
         Camera("dual", NM, np.ones((1, 5))).code(np.ones((1, 8, 8)), 8)
