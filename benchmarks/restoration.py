@@ -63,7 +63,7 @@ def real(data):
             restored, sigma = restore.estimate(truth + rng.normal(0, std, truth.shape), cube.bands_nm)
             gains.append(f"{20 * np.log10(std / rms(restored - truth)):.1f}")
             covered.append(f"{np.mean(np.abs(restored - truth) <= 1.96 * sigma):.0%}")
-        cells = path.stem, f"{noise:.2g}", f"{change / noise:.2f}", ", ".join(gains), ", ".join(covered)
+        cells = path.stem, f"{noise:.2g}", f"{change / noise:.3f}", ", ".join(gains), ", ".join(covered)
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
