@@ -51,7 +51,9 @@ def main(arguments: list[str]) -> int:
         sys.exit("hsscan needs Python 3.11 or newer.")
     if arguments[:1] == ["test"]:
         prepare(".[dev]")
-        return subprocess.call([PYTHON, "-m", "pytest", "-q", "-n", "2", *arguments[1:]], cwd=ROOT)
+        return subprocess.call(
+            [PYTHON, "-m", "pytest", "-q", "-n", "3", "--dist", "worksteal", *arguments[1:]], cwd=ROOT
+        )
     prepare(".")
     command = [PYTHON, "-m", "scanner.cli", *arguments]
     if os.name == "posix":

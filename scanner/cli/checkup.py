@@ -4,8 +4,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 
-from hscube.errors import InputError
-from hscube.spectra import read_panel
 from scanner.config import Config
 from scanner.detector import SpectrometerInfo
 from scanner.devices.connect import RigOptions
@@ -63,10 +61,6 @@ def _panel(config: Config) -> Finding:
     if not (path := config.panel.calibration_file):
         fix = "Name its maker's table as panel.calibration_file in the config."
         return Finding("warn", "panel", "No calibration file: reflectance is relative to the panel.", fix)
-    try:
-        read_panel(path)
-    except InputError as error:
-        return Finding("FAIL", "panel", str(error))
     return Finding("ok", "panel", str(path))
 
 

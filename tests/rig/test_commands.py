@@ -52,7 +52,7 @@ def test_doctor_passes_the_reference_rig_and_asks_for_a_flat_field(hsscan):
         ({"steps_per_deg": 41, "grbl_settings": {100: 40, 101: 40}}, "", 0, "Check the gearing"),
         ({}, "[motors]\nsteps_per_deg = 20", 1, "Send $101=20"),
         ({}, "[pointing]\nwedge_deg = 9", 0, "hsscan calibrate"),
-        ({}, "[panel]\ncalibration_file = 'rig.toml'", 1, "FAIL panel"),
+        ({}, "[panel]\ncalibration_file = 'rig.toml'", 2, "holds no table of numbers"),
         ({}, "[service]\nkeep_free_mb = 1_000_000_000", 1, "Copy old scans away"),
     ],
 )
