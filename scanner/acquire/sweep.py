@@ -7,7 +7,7 @@ from scanner.acquire.control import Stopped
 from scanner.acquire.probe import Probe, Reading
 from scanner.acquire.recorder import Recorder
 from scanner.acquire.step import Stepper
-from scanner.acquire.tracking import LOST_FRAME_PERIODS, Tracker, frame_ends
+from scanner.acquire.tracking import Tracker, frame_ends
 from scanner.devices.interfaces import Frame, StreamingMotors
 from scanner.geometry.path import Stretch, SweepPath, SweepPlanner, stretches
 
@@ -65,8 +65,9 @@ class Sweeper:
     def _measure_period(self) -> None:
         frames = max(round(0.06 / self._period_s), 1 if self._runs_freely else 3)
         middles_s = [reading.middle_s for reading in self._probe.expose(self._exposure_ms, frames)]
-        if frames > 1 and (period_s := float(np.median(np.diff(middles_s)))) > 1.1 * self._period_s:
-            self._period_s = period_s
+        # A readout lengthens every interval. A busy computer lengthens some, and shortens the next.
+        if frames > 1 and np.diff(middles_s).min() > 1.1 * self._period_s:
+            self._period_s = float(np.median(np.diff(middles_s)))
         self._period_is_measured = True
 
     def _follow(self, path: SweepPath) -> None:
@@ -123,9 +124,11 @@ class Sweeper:
         self._placed = ready[-1] + 1 - forgotten
 
     def _refine_period(self, intervals_s: Array) -> None:
-        self._intervals_s += intervals_s[intervals_s < LOST_FRAME_PERIODS * self._period_s].tolist()
-        if len(self._intervals_s) >= 50:
-            self._period_s, self._intervals_s = float(np.mean(self._intervals_s)), []
+        self._intervals_s += intervals_s.tolist()
+        if len(self._intervals_s) >= 100:
+            # Over several frames the jitter cancels, and the median passes over lost frames.
+            spans_s = np.convolve(self._intervals_s, np.ones(_CONTEXT_FRAMES), "valid")
+            self._period_s, self._intervals_s = float(np.median(spans_s)) / _CONTEXT_FRAMES, []
 
 
 def _within(wanted: list[Stretch], budget: int, cols: int) -> list[Stretch]:

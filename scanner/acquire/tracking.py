@@ -9,7 +9,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import median_filter, rank_filter
 
 from hscube.cube import Array
 from scanner.devices.interfaces import PositionReport
@@ -24,8 +24,7 @@ _START_DOUBT_S = 0.03
 _JUMP_SIGMAS = 4.0
 _OFF_PATH_DEG = 0.2
 _SMOOTHED_REPORTS = 8
-_FRAMES_IN_STEP = 7
-LOST_FRAME_PERIODS = 1.5
+_FRAMES_IN_STEP, _EARLY_RANK = 7, 1
 
 
 @dataclass
@@ -107,9 +106,17 @@ class Tracker:
 def frame_ends(received_s: Array, period_s: float) -> tuple[Array, Array]:
     """Return a run of frames' arrival times without their jitter, and which of them can be trusted.
 
-    Frames carry no counter, so one beside a gap might be the lost frame arriving late.
+    Frames carry no counter. One that is only late leaves the others in step, but a lost one shifts all
+    that follow, and the first of those might be the lost frame arriving late.
     """
-    gaps = np.diff(received_s) > LOST_FRAME_PERIODS * period_s
     in_step_s = period_s * np.arange(len(received_s))
-    ends_s = in_step_s + median_filter(received_s - in_step_s, _FRAMES_IN_STEP, mode="reflect")
-    return ends_s, ~(np.append(gaps, False) | np.append(False, gaps))
+    lags_s = received_s - in_step_s
+    # A frame can be late but never early, so the lower of the lags around it are the truer ones.
+    usual_s = rank_filter(lags_s, _EARLY_RANK, _FRAMES_IN_STEP, mode="reflect")
+    settled_s = median_filter(lags_s, _FRAMES_IN_STEP, mode="reflect")
+    shifts = np.abs(np.diff(settled_s, prepend=settled_s[:1])) > period_s / 2
+    # Too few frames follow the last ones to show whether they are late or shifted.
+    latest = np.arange(len(lags_s)) >= len(lags_s) - _FRAMES_IN_STEP // 2
+    out_of_step = np.abs(lags_s - settled_s) > period_s * np.where(latest, 0.5, 0.9)
+    beside_a_shift = settled_s - usual_s > period_s / 2
+    return in_step_s + np.where(beside_a_shift, settled_s, usual_s), ~(shifts | out_of_step)

@@ -164,6 +164,12 @@ def lower_priority() -> None:
         os.nice(NICENESS)
 
 
+def raise_priority() -> None:
+    """Put this process before a browser, where the system allows: a late read loses a sweep's frame."""
+    with suppress(psutil.AccessDenied):
+        psutil.Process().nice(psutil.HIGH_PRIORITY_CLASS if sys.platform == "win32" else -NICENESS)
+
+
 def _serve(pipe: "Connection[Any, Any]", make_host: Callable[[Parent], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides
     parent = Parent(pipe)

@@ -10,7 +10,7 @@ from scanner.acquire.calibration.records import Knowledge, PointingCheck
 from scanner.devices.connect import RigOptions, open_rig
 from scanner.devices.interfaces import DeviceError, StreamingMotors
 from scanner.request import ScanRequest
-from scanner.service.child import Parent
+from scanner.service.child import Parent, raise_priority
 from scanner.service.records import DeviceStatus, ReferenceKind
 from scanner.store.folder import RAW
 from scanner.store.references import References
@@ -22,6 +22,7 @@ class DeviceHost:
     """Acquisition is imported locally, so that the daemon can name these methods without loading it."""
 
     def __init__(self, options: RigOptions, parent: Parent) -> None:
+        raise_priority()
         self._options, self._parent = options, parent
         self._references = References(options.data_dir)
         self._open = ExitStack()

@@ -5,6 +5,7 @@ from benchmarks.bench_rig import within
 from benchmarks.edges import bars, edges
 from hscube.cube import Flag
 from hscube.metrics import nsad
+from scanner.acquire.tracking import frame_ends
 from scanner.geometry.plan import plan_scan
 from scanner.processing.reflectance import compute_reflectance
 from scanner.request import ScanRequest
@@ -88,3 +89,12 @@ def test_coarse_motors_step_a_pitch_that_they_cannot_sweep(bench):
     asked = {"rows": 3, "cols": 12, "exposures_ms": [20], "pitch_deg": 0.03}
     raw = RawScan(bench(steps_per_deg=4.444).scan(**asked))
     assert (raw.header.mode, raw.done.all()) == ("step", True)
+
+
+def test_late_frames_are_kept_and_only_the_first_after_a_lost_one_is_doubted():
+    ends_s = 0.01 * np.delete(np.arange(41), 25)
+    late_s = np.zeros(40)
+    late_s[[5, 12, 13]] = 0.007, 0.004, 0.003
+    found_s, trusted = frame_ends(ends_s + late_s, 0.01)
+    assert np.flatnonzero(~trusted).tolist() == [25]
+    assert found_s[trusted] == pytest.approx(ends_s[trusted], abs=1e-6)
