@@ -63,8 +63,8 @@ def plot(scene, path):
         ylabel="PSNR against the scene, 420-880 nm (dB)",
     )
     axes.set_xticks([20, 50, 100, 200, 500, 1000, 2000], [20, 50, 100, 200, 500, 1000, 2000])
-    axes.margins(0.1)
-    axes.legend(loc="upper left", ncols=2, fontsize="small")
+    axes.margins(0.13, 0.1)
+    axes.figure.legend(loc="outside upper center", ncols=4, fontsize="small")
     axes.figure.savefig(path, dpi=110)
 
 
