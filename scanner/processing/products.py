@@ -1,6 +1,7 @@
 """Write a scan's derived files from its raw.h5, which is only ever read."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -53,11 +54,14 @@ def process_scan(
     # Until it is replaced, an older restored cube would pass for that of the new reflectance.
     for name in (RESTORED, COMPARISON):
         (folder / name).unlink(missing_ok=True)
-    write_cube(folder / REFLECTANCE, measured, overwrite=True)
-    write_cube(folder / RESTORED, restore.restore_cube(measured, method, own_weights), overwrite=True)
+    with ThreadPoolExecutor(1) as disk:  # restoration uses one core, and need not wait for the disk
+        written = disk.submit(write_cube, folder / REFLECTANCE, measured, overwrite=True)
+        restored = restore.restore_cube(measured, method, own_weights)
+        written.result()
+    write_cube(folder / RESTORED, restored, overwrite=True)
     if len(header.exposures_ms) == 1:
         return Summary(verdict=verdict, comparison=None)
-    del measured
+    del measured, restored
     shortest, longest = reflectance(header.exposures_ms[0]), reflectance(header.exposures_ms[-1])
     comparison = restore.compare_exposures(shortest, longest, weights)
     with replacing(folder / COMPARISON) as path:
