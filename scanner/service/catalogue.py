@@ -16,6 +16,7 @@ from scanner.service.records import Scan, State
 from scanner.store.folder import COMPARISON, LABELS, RAW, REFLECTANCE, RESTORED, read_labels
 
 RECORD = "scan.json"
+_SHORTEST_ID_PART = 6  # a plot's name, such as A7 or 12, occurs in many ids by chance
 FILES = (RAW, REFLECTANCE, RESTORED, COMPARISON, LABELS, SCAN_LOG)
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,10 @@ class Catalogue:
         """Return, newest first, the scans whose id and labels hold every word of `text`."""
         texts = self._searchable.copy()
         for word in set(text.casefold().split()):
-            texts = {scan_id: labels for scan_id, labels in texts.items() if word in labels}
+            in_ids = len(word) >= _SHORTEST_ID_PART
+            texts = {
+                key: labels for key, labels in texts.items() if word in labels or (in_ids and word in key)
+            }
         found = filter(None, map(self._scans.get, reversed(texts)))
         return [scan for scan in found if scan.state == state] if state else list(found)
 
@@ -104,9 +108,7 @@ class Catalogue:
 
 
 def _searchable(scan: Scan) -> str:
-    return (
-        f"{scan.id} {scan.name} {scan.plot} {scan.site} {scan.crop} {scan.operator} {scan.notes}".casefold()
-    )
+    return f"{scan.name} {scan.plot} {scan.site} {scan.crop} {scan.operator} {scan.notes}".casefold()
 
 
 def _read(path: Path) -> Scan | None:

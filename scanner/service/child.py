@@ -167,7 +167,10 @@ def lower_priority() -> None:
 def raise_priority() -> None:
     """Put this process before a browser, where the system allows: a late read loses a sweep's frame."""
     with suppress(psutil.AccessDenied):
-        psutil.Process().nice(psutil.HIGH_PRIORITY_CLASS if sys.platform == "win32" else -NICENESS)
+        if sys.platform == "win32":
+            psutil.Process().nice(psutil.HIGH_PRIORITY_CLASS)
+        else:
+            psutil.Process().nice(-NICENESS)
 
 
 def _serve(pipe: "Connection[Any, Any]", make_host: Callable[[Parent], Any]) -> None:

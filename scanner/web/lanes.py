@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import ParamSpec, TypeVar
 
-from scanner.service.child import Child, Parent, Patience, lower_priority
+from scanner.service.child import Child, ChildLost, Parent, Patience, lower_priority
 from scanner.service.errors import QueueFull
 
 Arguments = ParamSpec("Arguments")
@@ -46,10 +46,15 @@ class Lane:
             self._child.kill()
 
     def _call(self, job: Callable[[], Value]) -> Value:
-        if self._child is None or not self._child.is_alive():
-            self.close()
-            self._child = Child(self._name, partial(_prepare, self._modules))
-        return self._child.call(partial(_do, job), Patience(self._limit_s), self._closing.is_set)
+        order = partial(_do, job), Patience(self._limit_s), self._closing.is_set
+        if self._child:
+            try:
+                return self._child.call(*order)
+            except ChildLost:  # it may have died while idle, so a new one gets one try
+                if self._closing.is_set():
+                    raise
+        self._child = Child(self._name, partial(_prepare, self._modules))
+        return self._child.call(*order)
 
 
 class Lanes:

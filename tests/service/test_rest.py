@@ -84,6 +84,8 @@ def test_scans_are_listed_searched_annotated_and_moved_to_the_trash(daemon):
     assert found(q="SORGHUM") == [second, first]
     assert found(q="sorghum", limit=1, offset=1) == [first]
     assert found(q="b9 sorghum", state="done") == [second]
+    assert found(q=first[-6:]) == [first]
+    assert found(q=f"{first[:2]} sorghum") == []  # short words are labels, not parts of an id
 
     changed = daemon.http.patch(f"/scans/{first}", json={"notes": "rust on the flag leaf"}).json()
     assert changed["crop"] == "Sorghum"
