@@ -4,30 +4,32 @@ python -m benchmarks.calibration [SEEDS]
 """
 
 import sys
-from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.bench_rig import BenchRig, temporary_rig
-from firmware_sim.optics import bk7_index, trace
 from firmware_sim.panel import BELOW
-from scanner.acquire.calibration.check import check_pointing
-from scanner.acquire.calibration.model import Fit, Known, disagreement_deg
+from scanner.acquire.calibration import check_pointing
+from scanner.acquire.calibration.fit import Known, disagreement_deg
 from scanner.acquire.calibration.orientation import flipped
-from scanner.acquire.calibration.procedure import calibrate
-from scanner.acquire.calibration.records import Knowledge
-from scanner.acquire.calibration.scale import settle_scale
-from scanner.acquire.control import NeedsUser, Unattended
-from scanner.config import Camera, Config, Panel, Pointing
-from scanner.devices.connect import open_rig
-from scanner.geometry.grid import lattice
-from scanner.geometry.risley import DESIGN_NM, Risley
-from scanner.store.references import PanelPlace
+from scanner.devices import open_rig
+from scanner.models import (
+    NeedsUser,
+    PanelConfig,
+    Pointing,
+)
+from testkit.calibration import (
+    NO_PLACE,
+    ROUGHLY,
+    UNCALIBRATED,
+    WITH_CAMERA,
+    calibrated,
+    edge_points,
+    settled,
+    true_latency_ms,
+    worst_error_deg,
+)
+from testkit.rig import temporary_rig
 
-UNCALIBRATED = Config(pointing=Pointing())
-NO_PLACE = Config(pointing=Pointing(), panel=Panel())
-WITH_CAMERA = Config(pointing=Pointing(), panel=Panel(), camera=Camera(index=0))
-ROUGHLY = Fit.guessed(Pointing(), PanelPlace(**BELOW._asdict()))
 CASES = {
     "Panel's place given": (UNCALIBRATED, {}),
     "Place not given": (NO_PLACE, {}),
@@ -43,32 +45,6 @@ CASES = {
         {"mirrored": True, "wedge_deg": 11.0, "extra_frame_latency_ms": 6.0, "clouds": True},
     ),
 }
-
-
-def calibrated(bench: BenchRig, control=None, **knowledge):
-    with open_rig(bench.options) as rig:
-        return calibrate(rig, bench.options, control or Unattended(), Knowledge(**knowledge))
-
-
-def checked(bench: BenchRig):
-    with open_rig(bench.options) as rig:
-        return check_pointing(rig, bench.options)
-
-
-def worst_error_deg(pointing: Pointing, simulation) -> float:
-    """Return the beam's largest miss, over the whole usable field and both solutions."""
-    risley = Risley(pointing)
-    aims = np.tile(lattice(risley.usable_reach_deg / 20.01, risley.usable_reach_deg), (2, 1))
-    motors_deg = risley.angles(aims, np.repeat([1, -1], len(aims) // 2))
-    true_deg = motors_deg * (-1 if simulation.mirrored else 1) + simulation.zero_deg
-    seen = np.hstack(trace(true_deg, simulation.wedge_deg, bk7_index(np.array([DESIGN_NM]))))
-    return float(np.linalg.norm(seen - aims, axis=1).max())
-
-
-def true_latency_ms(simulation) -> float:
-    """Return what the simulator's constants add up to."""
-    with temporary_rig(frame_model=simulation.frame_model) as reference:
-        return reference.config.pointing.frame_latency_ms + simulation.extra_frame_latency_ms
 
 
 def _misaligned(seed: int) -> dict:
@@ -125,25 +101,6 @@ def camera(seeds: int) -> None:
         print(f"| {slip:g} | {error_deg:.3f} |", *(f"{found.count(each)} |" for each in (True, False, None)))
 
 
-def edge_points(turn_deg=0.0, excess_deg=0.0, noise_deg=0.0, wedge_deg=10.0, flat=False, seed=0):
-    """Return computed motor angles on the simulated panel's edges, for what the simulator cannot do."""
-    around = np.exp(2j * np.pi * (np.arange(36) + 0.5) / 36)
-    around /= np.maximum(np.abs(around.real), np.abs(around.imag))
-    outline = (np.column_stack([around.real, around.imag]) * BELOW.size_deg / 2 + BELOW.centre_deg) @ [1, 1j]
-    outline *= np.exp(1j * np.radians(turn_deg))
-    if flat:  # a real board is a rectangle in tangents, not in angles
-        outline *= np.arctan(np.radians(np.abs(outline))) / np.radians(np.abs(outline))
-    aims = np.tile(np.column_stack([outline.real, outline.imag]), (2, 1))
-    aims += np.random.default_rng(seed).normal(0, noise_deg, aims.shape)
-    rig = replace(ROUGHLY, pointing=Pointing(wedge_deg=wedge_deg), excess_deg=excess_deg)
-    risley, branches = Risley(rig.pointing), np.repeat([1, -1], len(outline))
-    return risley.angles(2 * aims - rig.seen_deg(risley.angles(aims, branches)), branches)
-
-
-def settled(angles_deg, panel: Panel, keep=False):
-    return settle_scale(ROUGHLY.refitted(angles_deg, Known()), angles_deg, panel, 10.0, keep)
-
-
 def limits() -> None:
     """Show what the edges can and cannot tell."""
 
@@ -156,14 +113,14 @@ def limits() -> None:
     row("The mirror image", flipped(ROUGHLY), exact)
     row("A wedge held 1% wrong", ROUGHLY.refitted(exact, Known(wedge_deg=10.1)), exact)
     row("Wedges 0.01 degrees apart, fitted as equal", ROUGHLY.refitted(unequal, Known()), unequal)
-    blunt, stated = {"excess_deg": 0.01, "noise_deg": 0.003}, Panel(**BELOW._asdict())
+    blunt, stated = {"excess_deg": 0.01, "noise_deg": 0.003}, PanelConfig(**BELOW._asdict())
     for name, rig, panel in [
-        ("Wedges 0.01 degrees apart, as calibrated", {"excess_deg": 0.01}, Panel()),
-        ("The same, edges 0.003 degrees noisy, config's wedge right", blunt, Panel()),
-        ("The same, config's wedge 2% wrong", blunt | {"wedge_deg": 10.2}, Panel()),
+        ("Wedges 0.01 degrees apart, as calibrated", {"excess_deg": 0.01}, PanelConfig()),
+        ("The same, edges 0.003 degrees noisy, config's wedge right", blunt, PanelConfig()),
+        ("The same, config's wedge 2% wrong", blunt | {"wedge_deg": 10.2}, PanelConfig()),
         ("The same, with the panel's exact place", blunt | {"wedge_deg": 10.2}, stated),
-        ("A panel 1 degree off level", {"turn_deg": 1.0}, Panel()),
-        ("A flat board, seen in perspective", {"flat": True}, Panel()),
+        ("A panel 1 degree off level", {"turn_deg": 1.0}, PanelConfig()),
+        ("A flat board, seen in perspective", {"flat": True}, PanelConfig()),
     ]:
         angles_deg = edge_points(**rig)
         row(name, settled(angles_deg, panel).fit, angles_deg, rig.get("wedge_deg", 10.0))

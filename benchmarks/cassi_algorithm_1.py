@@ -18,6 +18,7 @@ from cassi.cubes import random_squares, read_training_set
 from cassi.paper.coherence import descend, mean_square_cosine
 from cassi.paper.dictionary import first_atoms, k_svd
 from cassi.paper.omp import omp
+from scanner.store import find_cubes
 
 ATOMS, BLOCKS, REPEATS = 500, 2000, 4
 
@@ -36,7 +37,7 @@ def unscaled_omp(atoms, signals):
 
 
 def main(train: str) -> None:
-    rng, data = np.random.default_rng(0), read_training_set(Path(train), VISIBLE_NM)
+    rng, data = np.random.default_rng(0), read_training_set(find_cubes(Path(train)), VISIBLE_NM)
     blocks = random_squares(data.train, BLOCKS, 8, rng).reshape(BLOCKS, -1)
     truth = random_squares(data.validation, 512, 8, rng).reshape(512, -1)
     camera = Camera("dual", VISIBLE_NM, sensor_response("rgb", VISIBLE_NM))

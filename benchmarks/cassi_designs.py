@@ -14,14 +14,15 @@ import numpy as np
 
 import cassi
 from cassi.camera import VISIBLE_NM
-from cassi.cubes import find_cubes, random_squares, read_scene, read_training_set
+from cassi.cubes import random_squares, read_scene, read_training_set
 from cassi.paper.design import SparseDesign
 from cassi.quality import quality
+from scanner.store import find_cubes
 
 
 def main(train: str, test: str, *names: str) -> None:
     held_out = random_squares(
-        read_training_set(Path(train), VISIBLE_NM).validation, 256, 8, np.random.default_rng(0)
+        read_training_set(find_cubes(Path(train)), VISIBLE_NM).validation, 256, 8, np.random.default_rng(0)
     )
     scenes = [read_scene(path, VISIBLE_NM) for path in find_cubes(Path(test))]
     print("| design | noise | PSNR dB | SSIM | SAM rad | s per 512 x 512, wall / CPU |\n" + "|---" * 6 + "|")

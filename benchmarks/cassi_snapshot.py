@@ -12,9 +12,10 @@ import numpy as np
 from skimage.restoration import denoise_tv_chambolle
 
 from cassi.camera import VISIBLE_NM, Camera, sensor_response
-from cassi.cubes import find_cubes, read_scene
+from cassi.cubes import read_scene
 from cassi.images import read_image
 from cassi.snapshot import reconstruct_snapshot
+from scanner.store import find_cubes
 
 SIDE, NM = 128, VISIBLE_NM[3:]
 

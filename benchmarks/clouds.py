@@ -8,21 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.bench_rig import blurred, temporary_rig, within
 from hscube.crop import crop_scene
-from hscube.cube import Flag
-from scanner.geometry.plan import plan_scan
-from scanner.processing.reflectance import reflectance_of
-from scanner.request import ScanRequest
-from scanner.store.raw import RawScan
-from scanner.store.references import read_white
-
-
-def misses_and_flags(rig, folder, other_white=None):
-    """Return which pixels' mean over 450-850 nm is over 3% from the scene's, and which are flagged."""
-    cube = within(reflectance_of(RawScan(folder), other_white=other_white), 450, 850)
-    error = cube.values.mean(axis=2) / rig.truth(folder, cube.bands_nm).mean(axis=2) - 1
-    return ~(np.abs(error) <= 0.03), (cube.flags & Flag.UNSTEADY_LIGHT).any(axis=2)
+from scanner.geometry import plan_scan
+from scanner.models import ScanRequest
+from scanner.store import read_white
+from testkit.rig import raw_of, temporary_rig
+from testkit.scenes import blurred, misses_and_flags
 
 
 def main():
@@ -39,7 +30,7 @@ def main():
 
     with temporary_rig(scene=scene) as rig:
         folder = rig.scan(**request)
-        clear_s = RawScan(folder).duration_s
+        clear_s = raw_of(folder).duration_s
         measuring_s = plan_scan(grid, rig.config, True).measuring_s
         print(f"clear sky: {clear_s:.1f} s, whites {clear_s / measuring_s - 1:.1%}, ", end="")
         print(f"within 3%: {1 - misses_and_flags(rig, folder)[0].mean():.1%}")
@@ -52,7 +43,7 @@ def main():
             print(
                 f"{seed:4}  {1 - missed.mean():9.1%}  {flagged.mean():7.1%}  "
                 f"{np.sum(missed & flagged):7} of {missed.sum():<3}  "
-                f"{RawScan(folder).duration_s / clear_s - 1:6.1%}  {1 - one_white.mean():14.1%}"
+                f"{raw_of(folder).duration_s / clear_s - 1:6.1%}  {1 - one_white.mean():14.1%}"
             )
 
 

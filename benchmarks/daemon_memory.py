@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.service.daemon import Daemon
+from testkit.daemon import Daemon
 
 WARM_UP_SCANS, READINGS = 10, 4
 

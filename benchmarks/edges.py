@@ -7,35 +7,8 @@ import argparse
 
 import numpy as np
 
-from benchmarks.bench_rig import temporary_rig, within
-from hscube.cube import Cube
-from scanner.processing.reflectance import compute_reflectance
-
-DARK, BRIGHT, BAR = 0.1, 0.9, 10
-
-
-def bars(rows, cols, upright=True):
-    along = np.arange(cols if upright else rows) // BAR % 2 * (BRIGHT - DARK) + DARK
-    picture = np.broadcast_to(along if upright else along[:, None], (rows, cols))
-    return Cube(np.dstack([picture, picture]).astype(np.float32), np.array([400.0, 1000.0]))
-
-
-def edges(cube, nm, upright=True):
-    """Return (line, edge): how far each edge is from its true place, and its 10-90% width, in pixels."""
-    picture = (within(cube, nm - 20, nm + 20).values.mean(axis=2) - DARK) / (BRIGHT - DARK)
-    picture = picture if upright else picture.T
-    starts = np.arange(BAR, picture.shape[1] - 3, BAR)
-    profiles = picture[:, starts[:, None] + np.arange(-3, 3)]
-    profiles = np.where((starts // BAR % 2)[:, None], profiles, 1 - profiles)
-    # Plateaus are measured beside each edge, so that an error of level is not taken for one of place.
-    outer = picture[:, starts[:, None] + np.array([-5, -4, 3, 4])]
-    outer = np.where((starts // BAR % 2)[:, None], outer, 1 - outer).mean(axis=(0, 1))
-    profiles = (profiles - outer[:2].mean()) / (outer[2:].mean() - outer[:2].mean())
-    rising = np.maximum.accumulate(profiles, axis=2)
-    widths = np.apply_along_axis(
-        lambda each: np.diff(np.interp([0.1, 0.9], each, np.arange(6)))[0], 2, rising
-    )
-    return 3 - profiles.sum(axis=2), widths
+from testkit.rig import compute_reflectance, temporary_rig
+from testkit.scenes import bars, edges
 
 
 def main():

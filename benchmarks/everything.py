@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.service.daemon import HSSCAN, Daemon, until
+from testkit.daemon import HSSCAN, Daemon, until
 
 SIZES = {"small": (13, 31), "usual": (45, 90), "large": (142, 285)}
 COMMANDS = {
@@ -31,13 +31,16 @@ COMMANDS = {
     "cassi simulate": "cassi simulate scan --out cassi",
 }
 CALLS = {  # what is set up beforehand, and what is timed
-    "reflectance": ("from scanner.processing.reflectance import *", "compute_reflectance(Path('scan'))"),
+    "reflectance": (
+        "from scanner.processing import measure_cube; from scanner.store import ScanFolder",
+        "measure_cube(ScanFolder(Path('scan')))",
+    ),
     "restore.denoise": (
         "import restore; restore.warm_up(); c = read_cube(Path('scan/reflectance.h5'))",
         "restore.denoise(c.values, c.bands_nm)",
     ),
     "all indices and maps": (
-        "from scanner.processing.analysis import analyse; c = read_cube(Path('scan'))",
+        "from scanner.analysis import analyse; c = read_cube(Path('scan'))",
         "analyse(c).shares()",
     ),
     "write ENVI": ("c = read_cube(Path('scan'))", "write_cube(Path('python.hdr'), c)"),

@@ -22,9 +22,9 @@ from hscube.colour import true_colour
 from hscube.cube import Cube
 from hscube.formats import read_cube, write_cube
 from hscube.regions import Region, mean_spectrum
-from scanner.processing.indices import compute_index
-from scanner.processing.pictures import colour_scale, image_png
-from scanner.processing.unusual import unusual_pixels
+from scanner.analysis import compute_index
+from scanner.analysis.unusual import unusual_pixels
+from scanner.outputs.pictures import colour_scale, image_png
 
 
 def timed(work, repeats=5):

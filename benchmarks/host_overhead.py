@@ -11,7 +11,7 @@ import time
 
 import h5py
 
-from benchmarks.bench_rig import temporary_rig
+from testkit.rig import temporary_rig
 
 LIMIT_MS = 1.5
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from firmware_sim.controls import Controls
-from tests.service.daemon import Daemon, until
+from testkit.daemon import Daemon, until
 
 STORED_SCANS, STARTS = 2000, 5
 SWEEP = {"rows": 45, "cols": 90, "mode": "sweep"}

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import expect
 
-from scanner.store.raw import RawScan
-from tests.page.browser import chromium, point_at, visit
-from tests.service.daemon import Daemon, until
+from testkit.browser import chromium, point_at, visit
+from testkit.daemon import Daemon, until
+from testkit.rig import raw_of
 
 REPEATS = 40
 CHART, PICTURE = ["#chart", "replaceChildren"], ["#restored canvas", "drawImage"]
@@ -62,7 +62,7 @@ def sweep(daemon, size, page=None):
         page.evaluate("(id) => { location.hash = `scan=${id}`; }", scan_id)
     until(lambda: daemon.scan(scan_id)["state"] not in ("queued", "running"), 3600, every_s=1)
     daemon.wait_done(scan_id)
-    raw = RawScan(daemon.folder(scan_id))
+    raw = raw_of(daemon.folder(scan_id))
     print(f"Sweep with {'a' if page else 'no'} page: {raw.duration_s:.2f} s, {len(raw.scene)} frames")
     return scan_id, raw
 

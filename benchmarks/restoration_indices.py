@@ -13,12 +13,11 @@ from itertools import product
 import numpy as np
 from scipy.ndimage import label
 
-from benchmarks.bench_rig import temporary_rig
 from hscube.crop import crop_scene
 from hscube.cube import Cube
 from restore import restore_cube
-from scanner.processing.indices import compute_index
-from scanner.processing.reflectance import compute_reflectance
+from scanner.analysis import compute_index
+from testkit.rig import compute_reflectance, temporary_rig
 
 INDICES = ("NDVI", "PRI", "REP")
 REFERENCES = ("true scene", "1.2 s a pixel")

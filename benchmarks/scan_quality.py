@@ -6,12 +6,11 @@ python -m benchmarks.scan_quality DATA [--plot docs/images/quality-vs-time.png]
 import argparse
 from pathlib import Path
 
-from benchmarks.bench_rig import blurred, temporary_rig, within
 from firmware_sim.scene import load_scene
 from hscube.metrics import nsad, psnr
 from restore import restore_cube
-from scanner.processing.reflectance import compute_reflectance
-from scanner.store.raw import RawScan
+from testkit.rig import compute_reflectance, raw_of, temporary_rig
+from testkit.scenes import blurred, within
 
 SCENES = ("test/salinas_a", "train/samson", "train/aviris_vegetation")
 EXPOSURES_MS = (4, 10, 50, 200)
@@ -25,7 +24,7 @@ def score(scene, mode, exposure_ms):
         measured = compute_reflectance(folder)
         cubes = [within(cube, 420, 880) for cube in (measured, restore_cube(measured))]
         truth = rig.truth(folder, cubes[0].bands_nm)
-        return RawScan(folder).duration_s, *(psnr(cube.values, truth) for cube in cubes)
+        return raw_of(folder).duration_s, *(psnr(cube.values, truth) for cube in cubes)
 
 
 def plot(scene, path):

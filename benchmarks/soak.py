@@ -20,9 +20,9 @@ from itertools import cycle
 from pathlib import Path
 
 from firmware_sim.controls import Controls
-from tests.service.daemon import Daemon
-from tests.service.evidence import Error, error_from_scene, measured
-from tests.service.faults import OUTSIDE_FAULTS, WIRE_FAULTS
+from testkit.daemon import Daemon
+from testkit.evidence import Error, error_from_scene, measured
+from testkit.faults import OUTSIDE_FAULTS, WIRE_FAULTS
 
 REQUESTS = {
     "step": {"rows": 10, "cols": 12, "mode": "step"},

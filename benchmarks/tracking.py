@@ -11,10 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from scanner.acquire.tracking import Tracker
-from scanner.config import Pointing
-from scanner.devices.interfaces import PositionReport
-from scanner.geometry.motion import REFERENCE_LIMITS, Timeline
-from scanner.geometry.risley import Risley
+from scanner.devices import PositionReport
+from scanner.geometry import REFERENCE_LIMITS, Risley, Timeline
+from scanner.models import Pointing
 
 PITCH_DEG = 0.2
 

@@ -13,12 +13,11 @@ import numpy as np
 import spectral
 from scipy import ndimage
 
-from benchmarks.bench_rig import temporary_rig
 from hscube.bands import bin_bands, crop_bands
 from hscube.crop import crop_scene
 from restore import restore_cube
-from scanner.processing.reflectance import compute_reflectance
-from scanner.processing.unusual import unusual_pixels
+from scanner.analysis.unusual import unusual_pixels
+from testkit.rig import compute_reflectance, temporary_rig
 
 FIRST_SEED = 300  # the detector was tuned on lower seeds
 

@@ -1,5 +1,6 @@
 """Users' cubes and scans, brought to a camera's bands."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +11,11 @@ from hscube.bands import band_edges, band_mean, covers
 from hscube.cube import Array
 from hscube.errors import InputError
 from hscube.formats import read_cube
-from hscube.formats.files import READERS, SCAN_CUBES
 
 MIN_SIDE = 8
 MIN_TRAINING_PIXELS = 4096
 MAX_TRAINING_VALUES = 500_000_000
 _HELD_OUT = 8  # one column in this many validates
-_CUBE_SUFFIXES = {suffix for suffix, reader in READERS.items() if reader != "envi"} | {".hdr"}
 
 
 @dataclass(frozen=True)
@@ -60,18 +59,7 @@ def read_scene(path: Path, bands_nm: Array, wavelengths_nm: Array | None = None)
     return Scene(values[tuple(nearest)] / peak, known, peak)
 
 
-def find_cubes(folder: Path) -> list[Path]:
-    """Return the cube files and scan folders in `folder`, or the folder itself if it is a scan."""
 
-    def is_scan(path: Path) -> bool:
-        return any((path / name).is_file() for name in SCAN_CUBES)
-
-    if is_scan(folder):
-        return [folder]
-    visible = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
-    if found := [path for path in visible if is_scan(path) or path.suffix.lower() in _CUBE_SUFFIXES]:
-        return found
-    raise InputError(f"{folder} holds no cube ({', '.join(sorted(_CUBE_SUFFIXES))}) and no processed scan.")
 
 
 @dataclass(frozen=True)
@@ -87,17 +75,17 @@ class TrainingSet:
         return [Scene(strip, np.ones(strip.shape[:2], bool), 1.0) for strip in strips]
 
 
-def read_training_set(folder: Path, bands_nm: Array, wavelengths_nm: Array | None = None) -> TrainingSet:
+def read_training_set(paths: Sequence[Path], bands_nm: Array, wavelengths_nm: Array | None = None) -> TrainingSet:
     cubes, pixels = [], 0
-    for path in find_cubes(folder):
+    for path in paths:
         scene = read_scene(path, bands_nm, wavelengths_nm)
         cubes.append(scene.values)
         pixels += int(scene.known.sum())
         if sum(cube.size for cube in cubes) > MAX_TRAINING_VALUES:
-            raise InputError(f"The cubes in {folder} hold over {MAX_TRAINING_VALUES:,} values. Use fewer.")
+            raise InputError(f"The training cubes hold over {MAX_TRAINING_VALUES:,} values. Use fewer.")
     if pixels < MIN_TRAINING_PIXELS:
         raise InputError(
-            f"Too little training data: {folder} holds {pixels:,} usable pixels, and a design needs "
+            f"Too little training data: the cubes hold {pixels:,} usable pixels, and a design needs "
             f"{MIN_TRAINING_PIXELS:,}. Add cubes or scans."
         )
     parts = [np.split(cube, [-(cube.shape[1] // _HELD_OUT)], axis=1) for cube in cubes]

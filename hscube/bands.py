@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hscube.cube import Array, Cube, Flag
+from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.errors import InputError
 from hscube.text import read_text
 
@@ -97,8 +97,14 @@ def band_mean(cube: Cube, centre_nm: float, width_nm: float) -> BandImage:
 
 def all_flags(cube: Cube) -> Array:
     """Return the cube's flags, with MISSING on any value that is unflagged and yet not a number."""
-    flags = np.zeros(cube.values.shape, np.uint8) if cube.flags is None else cube.flags
-    return np.asarray(flags | ((flags == 0) & ~np.isfinite(cube.values)) * np.uint8(Flag.MISSING))
+    flags = np.zeros(cube.values.shape, FlagBits) if cube.flags is None else cube.flags
+    return np.asarray(flags | ((flags == 0) & ~np.isfinite(cube.values)) * FlagBits(Flag.MISSING))
+
+
+def panel_pixels(cube: Cube) -> Array:
+    if cube.flags is None:
+        return np.zeros(cube.values.shape[:2], bool)
+    return np.asarray(np.bitwise_or.reduce(cube.flags, axis=2) & Flag.PANEL != 0)
 
 
 def _weighted_mean(window: Cube, weights: Array) -> BandImage:

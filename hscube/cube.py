@@ -1,6 +1,7 @@
 """The cube type that every package exchanges."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from enum import IntFlag
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from hscube.errors import InputError
 
 Array = NDArray[Any]
+FlagBits = np.uint16  # the type of an array of flags
 
 
 class Flag(IntFlag):
@@ -23,13 +25,14 @@ class Flag(IntFlag):
     PANEL = 32  # the pixel lies on the white panel
     POINTING = 64  # the motors lost steps during the scan
     DOUBTFUL_WHITE = 128  # the white was stale or shaded
+    DAMAGED = 256  # part of the scan's raw data for this pixel is damaged on disk
 
 
 @dataclass(frozen=True)
 class Cube:
     """Values (row, col, band), row 0 at the top, with what is known about them.
 
-    `noise` is one sigma and `flags` holds uint8 `Flag` bits, both of the values' shape.
+    `noise` is one sigma and `flags` holds `Flag` bits, both of the values' shape.
     `wavelengths_nm` increases, and is None only for a file that gives none.
     `attrs` holds strings and numbers that say how the cube was made.
     """
@@ -71,6 +74,14 @@ class Cube:
         )
 
     @property
+    def restored_by(self) -> str | None:
+        """The method of the denoiser that made the values, if one did."""
+        return str(self.attrs["method"]) if "method" in self.attrs else None
+
+    @property
     def is_restored(self) -> bool:
-        """Whether a denoiser made the values. Its errors are shared by neighbours and do not average out."""
-        return "method" in self.attrs
+        """A restored cube's errors are shared by neighbouring values, so they do not average out."""
+        return self.restored_by is not None
+
+    def with_attrs(self, attrs: Mapping[str, Any]) -> "Cube":
+        return replace(self, attrs={**self.attrs, **attrs})

@@ -7,15 +7,15 @@ import numpy as np
 
 from hscube.bands import all_flags
 from hscube.cube import Array, Flag
-from hscube.formats import cube_file, envi, read_cube
-from hscube.formats.files import READERS
+from hscube.formats import envi, read_cube
+from hscube.formats.files import READERS, find_cube_file
 from hscube.formats.stored import full_scale
 from hscube.spectra import read_spectra
 
 
 def holds_spectra(path: Path) -> bool:
     """Tell a file of single spectra from a cube or a scan folder."""
-    file = cube_file(path)
+    file = find_cube_file(path).path
     return file.suffix.lower() not in READERS or envi.is_library(file)
 
 
@@ -31,7 +31,7 @@ def describe(path: Path) -> dict[str, Any]:
     rows, cols, bands = cube.values.shape
     counts = {flag: np.count_nonzero(flags & flag) for flags in [all_flags(cube)] for flag in Flag}
     return {
-        "file": str(cube_file(path)),
+        "file": str(find_cube_file(path).path),
         "rows": rows,
         "cols": cols,
         "bands": bands,

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from hscube.cube import Array, Cube
+from hscube.cube import Array, Cube, FlagBits
 from hscube.errors import InputError
 
 _REGION = re.compile(r"(?:(.*)=)?(\d{1,9})(?:-(\d{1,9}))?, *(\d{1,9})(?:-(\d{1,9}))?")
@@ -72,7 +72,7 @@ def mean_spectrum(cube: Cube, where: Region | Array) -> MeanSpectrum:
     for line in lines:  # a line at a time stays in the processor's cache
         offsets = cube.values[line] - origin
         noise = np.zeros_like(offsets) if cube.noise is None else cube.noise[line]
-        flags = np.zeros(offsets.shape, np.uint8) if cube.flags is None else cube.flags[line]
+        flags = np.zeros(offsets.shape, FlagBits) if cube.flags is None else cube.flags[line]
         totals += _sums(offsets, noise if cube.is_restored else noise**2, flags)
     pixels = totals[0].astype(int)
     offset, square, noise = totals[1:] / np.where(pixels, pixels, np.nan)

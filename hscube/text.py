@@ -1,5 +1,9 @@
-"""Reading a small text file that a person saved."""
+"""Text in and out: a small file that a person saved, and CSV that R and spreadsheets read alike."""
 
+import csv
+import io
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import charset_normalizer
@@ -21,3 +25,25 @@ def read_text(path: Path) -> str:
     if text is None:
         raise InputError(f"{path.name} is not a text file. From a spreadsheet, save it as CSV.")
     return str(text)
+
+
+Cell = str | int | float | None
+
+
+def csv_text(rows: Sequence[Mapping[str, Cell]]) -> str:
+    """Return rows under the longest one's keys. None and NaN are empty cells, and no text is a formula."""
+    text = io.StringIO()
+    # Quoting all text keeps a spreadsheet that splits at semicolons from finding a formula inside a cell.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    names = max((list(row) for row in rows), key=len)
+    writer.writerow(names)
+    writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: Cell) -> str | int | float:
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    if isinstance(value, float):
+        return float(f"{value:.7g}") if math.isfinite(value) else ""
+    return "" if value is None else value

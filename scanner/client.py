@@ -20,12 +20,11 @@ from urllib.parse import quote
 import httpx
 from pydantic_core import to_jsonable_python
 
-from hscube.atomic import refuse_existing, replacing
+from hscube.atomic import replacing
 from hscube.errors import HsscanError, InputError
-from scanner.config import Service
+from scanner.models import Estimate, Scan, ServiceConfig, State, White
 from scanner.progress_bar import ProgressBar
-from scanner.service.records import Estimate, Scan, State, White
-from scanner.store.folder import REFLECTANCE, RESTORED
+from scanner.store import CUBE_FILES, refuse_harmful_outputs
 
 if TYPE_CHECKING:
     import xarray
@@ -46,7 +45,9 @@ class Client:
     """
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
-        self.url = url or os.environ.get("HSSCAN_URL") or f"http://{Service().host}:{Service().port}"
+        self.url = (
+            url or os.environ.get("HSSCAN_URL") or f"http://{ServiceConfig().host}:{ServiceConfig().port}"
+        )
         token = token or os.environ.get("HSSCAN_TOKEN")
         try:
             self._http = httpx.Client(
@@ -148,7 +149,7 @@ class Client:
 
     def download(self, scan: Scan | str, name: str, path: Path | str, overwrite: bool = False) -> Path:
         """Copy one of a scan's `files` to `path`."""
-        refuse_existing(Path(path), overwrite)
+        refuse_harmful_outputs([Path(path)], [], overwrite)
         with (
             self._answer("GET", _path(scan, "files", name)) as answer,
             replacing(Path(path)) as temporary,
@@ -160,15 +161,15 @@ class Client:
     def dataset(
         self, scan: Scan | str, source: Literal["restored", "measured"] = "restored"
     ) -> "xarray.Dataset":
-        """Return `reflectance`, `noise` and `flags` over (row, col, wavelength), in memory."""
+        """Return `reflectance`, `noise` and `flags` over (row, col, wavelength), with labels as `attrs`."""
         import xarray
 
-        files = {"restored": RESTORED, "measured": REFLECTANCE}
-        if source not in files:
+        if source not in CUBE_FILES:
             raise InputError(f"The source must be restored or measured, not {source!r}.")
+        record = self.scan(scan)
         with TemporaryDirectory() as folder:
-            path = self.download(scan, files[source], Path(folder, files[source]))
-            return xarray.load_dataset(path, engine="h5netcdf")
+            path = self.download(record, CUBE_FILES[source], Path(folder, "cube.h5"))
+            return xarray.load_dataset(path, engine="h5netcdf").assign_attrs(record.as_attrs(record.id))
 
     def _ask(self, method: str, path: str, body: dict[str, Any] | None = None, **extra: Any) -> Any:
         content = to_jsonable_python(body, fallback=lambda array: array.tolist())

@@ -1,5 +1,5 @@
 """Read and write cubes, choosing the format by the file's extension."""
 
-from hscube.formats.files import cube_file, read_cube, write_cube
+from hscube.formats.files import CubeFile, cube_files_in, files_read, files_written, read_cube, write_cube
 
-__all__ = ["cube_file", "read_cube", "write_cube"]
+__all__ = ["CubeFile", "cube_files_in", "files_read", "files_written", "read_cube", "write_cube"]

@@ -15,8 +15,8 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from hscube.atomic import replacing
-from hscube.cube import Array, Cube, Flag
+from hscube.atomic import replacing_together
+from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.errors import InputError
 from hscube.formats.stored import Stored, check_size, full_scale, plain_attrs
 from hscube.text import read_text
@@ -83,7 +83,7 @@ def read(path: Path) -> Stored:
         return stored
     if good_bands.size != stored.numbers.shape[2]:
         raise InputError(f"It has {stored.numbers.shape[2]} bands but {good_bands.size} entries in `bbl`.")
-    flags = np.where(good_bands == 0, Flag.NO_WHITE, 0).astype(np.uint8)
+    flags = np.where(good_bands == 0, Flag.NO_WHITE, 0).astype(FlagBits)
     return replace(stored, flags=np.tile(flags, (*stored.numbers.shape[:2], 1)))
 
 
@@ -102,10 +102,9 @@ def read_library(path: Path) -> tuple[list[str], Cube]:
 
 def _read_any(path: Path) -> tuple[Header, Stored]:
     if path.suffix.lower() == ".hdr":
-        header = Header(path)
-        data = _beside(path, [path.stem + suffix for suffix in ("", *DATA_SUFFIXES)], "data file")
+        header, data = Header(path), _partner(path, "data file", f"{path.stem}.img")
     else:
-        header, data = Header(_beside(path, [f"{path.name}.hdr", f"{path.stem}.hdr"], "header")), path
+        header, data = Header(_partner(path, "header", f"{path.stem}.hdr")), path
     scale = header.number("reflectance scale factor")
     if scale is not None and not 0 < scale < math.inf:
         raise InputError(f"The header's `reflectance scale factor` must be above 0, and is {scale:g}.")
@@ -115,12 +114,24 @@ def _read_any(path: Path) -> tuple[Header, Stored]:
     return header, Stored(_numbers(header, data), _wavelengths(header), None, None, attrs, scale, no_data)
 
 
-def _beside(path: Path, names: list[str], what: str) -> Path:
+def partners(path: Path) -> list[Path]:
+    """Return the files that may be a header's data, or a data file's header, the likeliest first."""
+    if path.suffix.lower() == ".hdr":
+        names = [path.stem + suffix for suffix in ("", *DATA_SUFFIXES)]
+    else:
+        names = [f"{path.name}.hdr", f"{path.stem}.hdr"]
     files = {file.name.lower(): file for file in path.parent.iterdir() if file.is_file()}
-    for name in names:
-        if name.lower() in files:
-            return path.with_name(name) if path.with_name(name).is_file() else files[name.lower()]
-    raise InputError(f"Its {what} is missing: there is no {names[1]} beside it.")
+    return [
+        path.with_name(name) if path.with_name(name).is_file() else files[name.lower()]
+        for name in names
+        if name.lower() in files
+    ]
+
+
+def _partner(path: Path, what: str, usual_name: str) -> Path:
+    if found := partners(path):
+        return found[0]
+    raise InputError(f"Its {what} is missing: there is no {usual_name} beside it.")
 
 
 def _numbers(header: Header, data: Path) -> Array:
@@ -160,6 +171,14 @@ def _wavelengths(header: Header) -> Array | None:
     return listed * _NM_PER_UNIT[unit]
 
 
+def files_written(path: Path) -> list[Path]:
+    if path.with_suffix("").is_file():
+        raise InputError(
+            f"Cannot write {path}: readers would take the file {path.stem} for its data. Choose another name."
+        )
+    return [path, path.with_suffix(".img")]
+
+
 def write(
     path: Path, cube: Cube, interleave: str = "bsq", data_type: str | None = None, byte_order: str = "little"
 ) -> None:
@@ -181,8 +200,8 @@ def write(
     encoded = quote(json.dumps(plain_attrs(cube.attrs), separators=(",", ":")), safe=':"[]')
     fields[_OUR_FIELD] = "{" + "\n".join(re.findall(".{1,100}", encoded)) + "}"
     stored_type = numbers.dtype.newbyteorder(">" if byte_order == "big" else "<")
-    # The inner file is renamed first, so a new header never points at missing data.
-    with replacing(path) as header, replacing(path.with_suffix(".img")) as data:
+    # The data is renamed first, so a new header never points at missing data.
+    with replacing_together(path.with_suffix(".img"), path) as (data, header):
         with data.open("wb") as file:
             for slab in _slabs(numbers, interleave):
                 file.write(np.ascontiguousarray(slab, stored_type).data)
@@ -194,7 +213,7 @@ def write(
 def _good_bands(cube: Cube) -> Array:
     good = np.zeros(cube.values.shape[2], bool)
     for row, values in enumerate(cube.values):
-        known = np.isfinite(values) if cube.flags is None else cube.flags[row] & np.uint8(Flag.NO_WHITE) == 0
+        known = np.isfinite(values) if cube.flags is None else cube.flags[row] & FlagBits(Flag.NO_WHITE) == 0
         good |= known.any(axis=0)
         if good.all():
             break

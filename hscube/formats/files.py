@@ -2,34 +2,46 @@
 
 from dataclasses import replace
 from importlib import import_module
+from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hscube.atomic import refuse_existing
 from hscube.cube import Array, Cube
 from hscube.errors import InputError
-from hscube.formats.envi import DATA_SUFFIXES
+from hscube.formats import envi
 
 # Modules are imported on use, so that reading one format does not load every format's library.
 _READ_AND_WRITTEN = {".h5": "hdf5", ".hdf5": "hdf5", ".hdr": "envi", ".npz": "npz", ".mat": "matlab"}
 _READ_AND_WRITTEN |= {".tif": "tiff", ".tiff": "tiff"}
-READERS = _READ_AND_WRITTEN | dict.fromkeys(DATA_SUFFIXES, "envi")
+READERS = _READ_AND_WRITTEN | dict.fromkeys(envi.DATA_SUFFIXES, "envi")
 WRITERS = _READ_AND_WRITTEN | {".csv": "pixel_csv", ".png": "png"}
-SCAN_CUBES = ("restored.h5", "reflectance.h5")
 
 
-def cube_file(path: Path) -> Path:
-    """Return the file that `path` stands for: itself, or a scan folder's best cube."""
+class CubeFile(NamedTuple):
+    """A cube's file, and the attributes that its folder adds to the file's own."""
+
+    path: Path
+    attrs: dict[str, Any]
+
+
+def find_cube_file(path: Path) -> CubeFile:
+    """Return the file that `path` stands for: itself, or the cube that a folder's owner chooses.
+
+    This package knows no folder's layout. The entry point `hscube.folders` names the function that does.
+    """
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if not path.is_dir():
-        return path
-    for name in SCAN_CUBES:
-        if (path / name).exists():
-            return path / name
-    raise InputError(
-        f"{path} holds no {' or '.join(SCAN_CUBES)}. If it is a scan, run `hsscan process` on it."
-    )
+        return CubeFile(path, {})
+    for owner in entry_points(group="hscube.folders"):
+        return CubeFile(*owner.load()(path))
+    raise InputError(f"{path} is a folder. Give the name of a cube's file.")
+
+
+def cube_files_in(folder: Path) -> list[Path]:
+    """Return the folder's cube files, with each ENVI cube named once, by its header."""
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in _READ_AND_WRITTEN)
 
 
 def read_cube(
@@ -45,7 +57,7 @@ def read_cube(
     `wavelengths_nm` and `scale`, the stored number that means 1, replace the file's.
     With `keep_type`, unscaled numbers stay exactly as stored.
     """
-    file = cube_file(Path(path))
+    file, attrs = find_cube_file(Path(path))
     if file.suffix.lower() not in READERS:
         raise InputError(f"{file} is not a cube: the extension must be {', '.join(_READ_AND_WRITTEN)}.")
     if scale is not None and not 0 < scale < float("inf"):
@@ -66,25 +78,26 @@ def read_cube(
         raise InputError(
             f"Cannot read {file}: it is damaged or not a {file.suffix} file ({error})."
         ) from error
-    return cube
+    return cube.with_attrs(attrs)
 
 
 def write_cube(path: Path | str, cube: Cube, overwrite: bool = False, **layout: Any) -> None:
     """Write a cube atomically. `layout` goes to the format: see `hscube.formats.envi.write`."""
     path = Path(path)
-    check_target(path, overwrite)
+    for file in files_written(path):
+        refuse_existing(file, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     import_module(f"hscube.formats.{WRITERS[path.suffix.lower()]}").write(path, cube, **layout)
 
 
-def check_target(path: Path, overwrite: bool) -> None:
-    """Refuse, before any work, a path that `write_cube` would refuse."""
+def files_written(path: Path) -> list[Path]:
+    """Return the files that make up a cube written to `path`, or refuse a name that it cannot have."""
     if path.suffix.lower() not in WRITERS:
         raise InputError(f"Cannot write {path}: the extension must be {', '.join(WRITERS)}.")
-    for file in files_written(path):
-        refuse_existing(file, overwrite)
+    return envi.files_written(path) if path.suffix.lower() == ".hdr" else [path]
 
 
-def files_written(path: Path) -> list[Path]:
-    """Return the files that make up a cube written to `path`."""
-    return [path, path.with_suffix(".img")] if path.suffix.lower() == ".hdr" else [path]
+def files_read(path: Path) -> list[Path]:
+    """Return the files that reading `path` depends on: itself, and for ENVI the other half of its pair."""
+    is_envi = READERS.get(path.suffix.lower()) == "envi" and path.is_file()
+    return [path, *(envi.partners(path) if is_envi else [])]

@@ -1,17 +1,20 @@
 """HDF5 that opens in xarray and in NeXus viewers."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from hscube.atomic import replacing
-from hscube.cube import Array, Cube, Flag
+from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.errors import InputError
+from hscube.formats.compression import round_sigma, round_to_noise, write_compressed
 from hscube.formats.stored import Stored, find_cube, find_wavelengths, plain_attrs
 
 _LAYOUT_ATTRS = ("default", "_NCProperties")
+_CHUNK = (15, 30, 128)  # neighbouring pixels have nearly the same noise, which compresses well
 
 
 def name_axes(file: h5py.File, dataset_name: str, axis_names: Sequence[str]) -> None:
@@ -34,21 +37,40 @@ def add_nexus_plot(file: h5py.File, dataset_name: str, axis_names: Sequence[str]
 
 
 def write(path: Path, cube: Cube) -> None:
-    """Write the layout of a scan's reflectance.h5. Values with `units` are named `signal` instead."""
+    if h5py.is_hdf5(path):
+        with suppress(OSError), h5py.File(path, "r", locking=False) as file:
+            _refuse_raw_counts(file, f"{path} holds a scan's raw counts, and is never replaced.")
+    with replacing(path) as temporary:
+        create(temporary, cube)
+
+
+def create(path: Path, cube: Cube, compact: bool = False) -> None:
+    """Write a new file. Values with `units` are named `signal`, and all others `reflectance`.
+
+    A `compact` file is compressed, and holds the values only as finely as their noise deserves.
+    """
     signal = "signal" if "units" in cube.attrs else "reflectance"
     axes = ("row", "col", "band" if cube.wavelengths_nm is None else "wavelength")
-    with replacing(path) as temporary, h5py.File(temporary, "w") as file:
+    with h5py.File(path, "w") as file:
         file.attrs.update(cube.attrs)
         for name, length in zip(axes, cube.values.shape, strict=True):
             file[name] = cube.wavelengths_nm if name == "wavelength" else np.arange(length)
             file[name].attrs["units"] = "nm" if name == "wavelength" else "1"
         for name, layer in {signal: cube.values, "noise": cube.noise, "flags": cube.flags}.items():
-            if layer is not None:
+            if layer is None:
+                continue
+            if not compact:
                 file[name] = layer
-                name_axes(file, name, axes)
+            elif cube.noise is None or name == "flags":
+                write_compressed(file, name, layer, _CHUNK)
+            elif name == "noise":
+                write_compressed(file, name, round_sigma(layer), _CHUNK)
+            else:
+                write_compressed(file, name, round_to_noise(layer, cube.noise), _CHUNK)
+            name_axes(file, name, axes)
         file[signal].attrs["units"] = cube.attrs.get("units", "1")
         if cube.flags is not None:
-            file["flags"].attrs["flag_masks"] = np.array(list(Flag), np.uint8)
+            file["flags"].attrs["flag_masks"] = np.array(list(Flag), FlagBits)
             file["flags"].attrs["flag_meanings"] = " ".join(Flag.__members__).lower()
         add_nexus_plot(file, signal, axes)
 
@@ -56,8 +78,7 @@ def write(path: Path, cube: Cube) -> None:
 def read(path: Path) -> Stored:
     """Read our own layout, or any file with one three-dimensional dataset."""
     with h5py.File(path, "r", locking=False) as file:
-        if "counts" in file and "done" in file:
-            raise InputError("It holds a scan's raw counts. Give the scan's folder instead.")
+        _refuse_raw_counts(file, "It holds a scan's raw counts. Give the scan's folder instead.")
         shapes = dataset_shapes(file)
         dataset = file[find_cube(shapes)]
         wavelengths = find_wavelengths(shapes)
@@ -79,6 +100,11 @@ def read(path: Path) -> Stored:
         return Stored(
             np.moveaxis(dataset[()], band_axis, 2), wavelengths_nm, noise, flags, attrs, scale, no_data
         )
+
+
+def _refuse_raw_counts(file: h5py.File, reason: str) -> None:
+    if "counts" in file and "done" in file:
+        raise InputError(reason)
 
 
 def dataset_shapes(file: h5py.File) -> dict[str, tuple[int, ...]]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hscube.bands import nanometres
-from hscube.cube import Array, Cube
+from hscube.cube import Array, Cube, FlagBits
 from hscube.errors import InputError
 
 MAX_VALUES = 500_000_000  # 2 GB as float32: what a field laptop can hold beside its noise and flags
@@ -39,7 +39,7 @@ class Stored:
             else self._values(),
             None if self.wavelengths_nm is None else nanometres(self.wavelengths_nm),
             None if self.noise is None else self.noise.astype(np.float32, copy=False),
-            None if self.flags is None else self.flags.astype(np.uint8, copy=False),
+            None if self.flags is None else self.flags.astype(FlagBits, copy=False),
             self.attrs,
         )
         if cube.wavelengths_nm is None or np.all(np.diff(cube.wavelengths_nm) > 0):

@@ -5,9 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from hscube.cube import Array
-from scanner.geometry.grid import Grid
-from scanner.store.layout import frame_cols
-from scanner.store.raw import RawScan
+from scanner.geometry import Grid
+from scanner.store import RawScan, frame_cols
 
 
 class _Cells:
@@ -35,7 +34,7 @@ class Coverage:
         self._unjudged.append(records)
 
     def judge(self, steady: bool) -> None:
-        """Take a white's word on the frames since the white before it."""
+        """Trust the frames since the last white if the new one found the light steady."""
         if steady and self._unjudged:
             self._trusted.add(np.concatenate(self._unjudged))
         self._unjudged = []

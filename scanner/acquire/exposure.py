@@ -3,10 +3,9 @@
 import numpy as np
 
 from hscube.cube import Array
-from scanner.acquire.control import NeedsUser
 from scanner.acquire.probe import Probe, Reading
-from scanner.request import MAX_EXPOSURE_MS, MIN_EXPOSURE_MS, WhiteMode
-from scanner.store.references import StoredWhite, WhiteSummary, utc_datetime
+from scanner.models import MAX_EXPOSURE_MS, MIN_EXPOSURE_MS, NeedsUser, WhiteMode, WhiteSummary
+from scanner.store import StoredWhite, utc_datetime
 
 AUTO_SHARE = 0.8  # of full scale
 WHITE_SHARE = 0.4  # leaves room for the sun to come out

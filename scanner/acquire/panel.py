@@ -3,12 +3,10 @@
 import numpy as np
 
 from hscube.cube import Array
-from scanner.acquire.control import NeedsUser
 from scanner.acquire.probe import Probe
-from scanner.config import Config
-from scanner.geometry.grid import lattice
-from scanner.geometry.risley import DESIGN_NM
-from scanner.store.references import PanelPlace, References
+from scanner.geometry import DESIGN_NM, lattice
+from scanner.models import Config, NeedsUser
+from scanner.store import PanelPlace, References
 
 EDGE_MARGIN_DEG = 0.04  # a fifth of the usual pixel
 SMALLEST_PANEL_DEG = 1.2
@@ -30,13 +28,13 @@ def locate_panel(probe: Probe, config: Config, references: References) -> PanelP
     known = [place for place in places if place and _within_reach(probe, _edge_probes(place))]
     hints = [*(place.centre_deg for place in known), *filter(None, [centre_deg])]
     hints = [hint for hint in dict.fromkeys(hints) if _within_reach(probe, np.array(hint))]
-    probe.suit_glance([*hints, *_ELSEWHERE])
+    probe.adapt_glance_to_light([*hints, *_ELSEWHERE])
     place = _first_in_place(probe, known)
     if place is None and known and config.motors.home_switches:
         probe.home()  # prisms that have slipped look just like a panel that has moved
         place = _first_in_place(probe, known)
     if place is None:
-        probe.pulse.phase = "finding the panel"
+        probe.heartbeat.phase = "finding the panel"
         place = _outline(probe, _search(probe, hints))
     _require_even_light(probe, place)
     references.remember(panel=place, panel_configured_at=centre_deg)

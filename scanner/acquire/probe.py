@@ -7,15 +7,15 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import uniform_filter1d
 
 from hscube.cube import Array
-from scanner.acquire.pulse import Pulse
-from scanner.config import Pointing
-from scanner.devices.interfaces import Angles, Rig
-from scanner.geometry.risley import Risley, nearest_turn
-from scanner.processing.detector import SATURATED_SHARE, Detector
+from scanner.acquire.heartbeat import Heartbeat
+from scanner.devices import Angles, Rig
+from scanner.geometry import Risley, nearest_turn
+from scanner.models import Pointing
+from scanner.processing import SATURATED_SHARE, Detector
 
 GLANCE_MS = 10.0
 _GLANCE_COUNTS, _LONGEST_GLANCE_MS = 500.0, 200.0
-_HARMLESS_LATENCY_MS = 4.0  # the news of a move's end takes about as long
+_HARMLESS_LATENCY_MS = 4.0  # a move's end is reported about this late anyway, so no wait is needed
 _OFFSET_MEMORY = 50  # frames
 _HOMING_MS = 30_000.0
 
@@ -24,12 +24,13 @@ class Reading(NamedTuple):
     counts: Array
     exposure_ms: float
     middle_s: float  # on the rig's clock
-    angles_deg: Angles
+    angles_deg: Angles  # at the middle of the exposure
+    turn_deg: ArrayLike = ((0, 0), (0, 0))  # from those to the angles at its start and its end
 
 
 class Probe:
-    def __init__(self, rig: Rig, pointing: Pointing, dark: Array | None, pulse: Pulse) -> None:
-        self.rig, self.pulse, self.pointing = rig, pulse, pointing
+    def __init__(self, rig: Rig, pointing: Pointing, dark: Array | None, heartbeat: Heartbeat) -> None:
+        self.rig, self.heartbeat, self.pointing = rig, heartbeat, pointing
         self.risley = Risley(pointing)
         self.detector = Detector(rig.spectrometer.info, dark)
         self.angles_deg = rig.motors.position()
@@ -45,10 +46,10 @@ class Probe:
 
     def turn(self, angles_deg: Array, next_exposure_ms: float) -> None:
         """Go to these angles, modulo 360. The old exposure's last frame runs out during the move."""
-        self.pulse.beat(next_exposure_ms)
+        self.heartbeat.beat(next_exposure_ms)
         self.rig.spectrometer.set_exposure(next_exposure_ms)
         if self._last and self._last.exposure_ms != next_exposure_ms:
-            self._last = self._last._replace(exposure_ms=0.0)  # the run is broken, but the prisms still stand
+            self._last = self._last._replace(exposure_ms=0.0)  # no longer in a run, but not moved
         first, second = nearest_turn(angles_deg, self.angles_deg).tolist()
         if self._last is None or (first, second) != self._asked_deg:
             self._last, self._asked_deg = None, (first, second)
@@ -63,13 +64,13 @@ class Probe:
         return np.asarray(solutions[np.abs(solutions - self.angles_deg).max(axis=1).argmin()])
 
     def home(self) -> None:
-        self.pulse.report(_HOMING_MS)  # or a watchdog would take it for a hang
+        self.heartbeat.report(_HOMING_MS)  # or a watchdog would take it for a hang
         self.rig.motors.home()
-        self.pulse.report()
-        self.take_back()
+        self.heartbeat.report()
+        self.resynchronise()
 
-    def take_back(self) -> None:
-        """Call when something else has driven the devices."""
+    def resynchronise(self) -> None:
+        """Forget the last frame and read the position again, after something else has moved the prisms."""
         self._last, self.angles_deg = None, self.rig.motors.position()
 
     def expose(self, exposure_ms: float, frames: int = 1) -> list[Reading]:
@@ -77,7 +78,7 @@ class Probe:
         spectrometer, readings = self.rig.spectrometer, []
         spectrometer.set_exposure(exposure_ms)
         for _ in range(frames):
-            self.pulse.beat(exposure_ms)
+            self.heartbeat.beat(exposure_ms)
             frame = (
                 spectrometer.read_next() if self._continues_a_run(exposure_ms) else spectrometer.read_fresh()
             )
@@ -129,7 +130,7 @@ class Probe:
     def peak_per_ms(self, reading: Reading) -> float:
         return float(uniform_filter1d(self.signal(reading, self.detector.broad), 15).max())
 
-    def suit_glance(self, directions_deg: list[tuple[float, float]]) -> None:
+    def adapt_glance_to_light(self, directions_deg: list[tuple[float, float]]) -> None:
         """Lengthen the glance in dim light, until the brightest of these directions shows clearly."""
         peak = 0.0
         for direction in directions_deg:

@@ -7,15 +7,15 @@ from scipy.ndimage import median_filter
 
 from hscube.cube import Array
 from scanner.acquire.probe import Probe, Reading
-from scanner.processing.signals import Signals
-from scanner.store.raw import RawScan
+from scanner.processing import Signals
+from scanner.store import EventName, RawScan
 
 _TOLERANCE, _SIGMAS = 0.05, 4.0
 _SMEAR_SHARE = 0.3  # of the step to its neighbour, by which a swept frame may differ from one at rest
 _MATCHING_SHARE = 2 / 3  # the wind moves some leaves
 _SAME_LIGHT_S = 0.7  # the quickest edge of a cloud changes the light by a fifth in this time
 _IN_ONE_LIGHT = 7  # successive pixels
-_SURELY_HELD_SHARE = 0.9  # of full scale, above the dark level
+_CLIPPING_SHARE = 0.9  # of full scale, above the dark level
 
 
 class Recheck(NamedTuple):
@@ -34,7 +34,7 @@ class Recheck(NamedTuple):
         return self.matching >= _MATCHING_SHARE * len(self.now)
 
     def in_any_light(self) -> "Recheck":
-        """Allow for light that nobody saw, which changes smoothly from pixel to pixel as no scene does."""
+        """Take out a gain that is smooth in time. Unwatched light gives one, and another scene does not."""
         gains = median_filter(self.before / np.maximum(self.now, 1e-3), (_IN_ONE_LIGHT, 1), mode="nearest")
         return Recheck(self.before, self.now * gains, self.tolerance * np.maximum(gains, 1))
 
@@ -48,7 +48,7 @@ class Recheck(NamedTuple):
 
 def well_aimed(raw: RawScan) -> Array:
     """Return the scene's frames, less those from prisms that had slipped, which would match no scene."""
-    return np.asarray(raw.scene[~np.isin(raw.scene["segment"], raw.segments_with("pointing failed"))])
+    return np.asarray(raw.scene[~np.isin(raw.scene["segment"], raw.segments_with(EventName.POINTING_FAILED))])
 
 
 def in_known_light(raw: RawScan) -> Array:
@@ -56,7 +56,7 @@ def in_known_light(raw: RawScan) -> Array:
     frames, whites = well_aimed(raw), raw.whites
     if (steady := raw.in_steady_light(frames)).any():
         return np.asarray(frames[steady])
-    frames = frames[~np.isin(frames["segment"], raw.segments_with("whites void"))]
+    frames = frames[~np.isin(frames["segment"], raw.segments_with(EventName.PANEL_WAS_SHADED))]
     if not len(frames):
         return np.asarray(frames)
     opened_s = whites["time_s"][np.searchsorted(whites["time_s"], frames["time_s"][0]) - 1]
@@ -75,7 +75,7 @@ def recheck(probe: Probe, raw: RawScan, frames: Array, count: int, white: Readin
     detector, exposure_ms = probe.detector, probe.possible_ms(white.exposure_ms / 2)
 
     def seen_from(angles_deg: Array) -> Array:
-        """In the earlier light, and clipped alike: a saturated pixel has to be that bright again."""
+        """Measure at these angles, scale to the earlier light, and clip as the stored frames are clipped."""
         readings = []
         for each in angles_deg:
             probe.turn(each, exposure_ms)
@@ -87,7 +87,10 @@ def recheck(probe: Probe, raw: RawScan, frames: Array, count: int, white: Readin
     def neighbours(side: int) -> Array:
         if len(frames) >= count:
             return _broad(signals, frames[np.clip(index + side, 0, len(frames) - 1)])
-        beside_deg = chosen["direction_deg"] + [side * raw.header.grid.pitch_deg, 0]  # few have any stored
+        beside_deg = chosen["direction_deg"] + [
+            side * raw.header.grid.pitch_deg,
+            0,
+        ]  # too few are stored, so look
         return seen_from(probe.risley.angles(beside_deg))
 
     before, now = _broad(signals, chosen), seen_from(chosen["angles_deg"])
@@ -102,9 +105,9 @@ def recheck(probe: Probe, raw: RawScan, frames: Array, count: int, white: Readin
 
 
 def _clipped(signal: Array, signals: Signals, frames: Array) -> Array:
-    """Limit a signal, also where it is NaN, to a level that the frames' exposures surely held."""
+    """Clip a signal just under the frames' saturation, so that saturated values (NaN) can be compared."""
     info = signals.detector.info
-    ceiling = _SURELY_HELD_SHARE * info.saturation_counts * info.counts_scale / frames["exposure_ms"]
+    ceiling = _CLIPPING_SHARE * info.saturation_counts * info.counts_scale / frames["exposure_ms"]
     return np.asarray(np.fmin(signal, ceiling[:, None]))
 
 

@@ -1,26 +1,32 @@
 """Stamp one segment's frames with their times and directions, and hand them to raw.h5."""
 
 from collections import deque
-from pathlib import Path
 
 import numpy as np
 
 from hscube.cube import Array
 from scanner.acquire.coverage import Coverage
 from scanner.acquire.probe import Probe, Reading
-from scanner.store.layout import RECORD, Event, EventName, Kind, frame_cols
-from scanner.store.raw import RawScan
-from scanner.store.references import StoredWhite
-from scanner.store.writer import RawWriter
+from scanner.store import (
+    RECORD,
+    Event,
+    EventName,
+    FrameKind,
+    RawScan,
+    RawWriter,
+    ScanFolder,
+    StoredWhite,
+    frame_cols,
+)
 
 _LATEST_KEPT = 32
 _TICK_S = 1e-6  # keeps the frames' times increasing
 
 
 class Recorder:
-    def __init__(self, folder: Path, probe: Probe, started_s: float) -> None:
+    def __init__(self, folder: ScanFolder, probe: Probe, started_s: float) -> None:
         """`started_s` is when this segment's share of `duration_s` began, on the rig's clock."""
-        raw, clock = RawScan(folder), probe.rig.clock
+        raw, clock = folder.raw(), probe.rig.clock
         self._folder, self._probe, self._clock = folder, probe, clock
         self.header, self.coverage = raw.header, Coverage(raw)
         self.segment = raw.segments
@@ -30,15 +36,20 @@ class Recorder:
         self._elapsed_origin_s = started_s - raw.duration_s
         self._utc_origin_s = clock.utc() - clock.now()  # fixed, since the wall clock may jump
         self.latest: deque[Reading] = deque(maxlen=_LATEST_KEPT)  # of the scene
-        self._writer = RawWriter(folder)
+        self._writer = RawWriter(folder.raw_file)
 
     @property
     def pixels_on_disk(self) -> int:
         return self._writer.pixels_on_disk
 
-    def _records(self, readings: list[Reading], kind: Kind) -> Array:
+    def _records(self, readings: list[Reading], kind: FrameKind) -> Array:
         records = np.zeros(len(readings), RECORD)
-        _, records["exposure_ms"], middles_s, records["angles_deg"] = zip(*readings, strict=True)
+        _, exposures_ms, middles_s, angles_deg, turns_deg = zip(*readings, strict=True)
+        records["exposure_ms"], records["angles_deg"], records["turn_deg"] = (
+            exposures_ms,
+            angles_deg,
+            turns_deg,
+        )
         ticks_s = _TICK_S * np.arange(1, len(readings) + 1)
         times_s = np.maximum(np.array(middles_s) - self._time_origin_s - ticks_s, self._last_time_s)
         records["time_s"] = np.maximum.accumulate(times_s) + ticks_s
@@ -51,9 +62,9 @@ class Recorder:
 
     def add_cell(self, row: int, col: int, readings: list[Reading]) -> None:
         """Store frames taken at rest on a cell. They are extra frames if the cell is done already."""
-        records, counts = self._records(readings, Kind.EXTRA), _counts(readings)
+        records, counts = self._records(readings, FrameKind.EXTRA), _counts(readings)
         records["row"], records["col"], records["on_cell"] = row, col, 1
-        # A sweep may fill a cell that a crash cut short, so no record there can rely on `counts`.
+        # In a sweep every frame gets a slot: after a crash, a later frame may fill this cell of `counts`.
         if self._writer.done[row, col] or self.header.mode == "sweep":
             self._writer.add_frames(records, counts)
             self._writer.fill_cell(row, col, counts)
@@ -64,7 +75,7 @@ class Recorder:
 
     def add_swept(self, row: int, readings: list[Reading]) -> None:
         """Store a row's next frames, and give each cell that they complete its nearest frame."""
-        grid, records = self.header.grid, self._records(readings, Kind.EXTRA)
+        grid, records = self.header.grid, self._records(readings, FrameKind.EXTRA)
         records["row"], records["col"] = row, np.round(frame_cols(records, grid))
         self._writer.add_frames(records, _counts(readings))
         self.coverage.add(records)
@@ -87,7 +98,7 @@ class Recorder:
         return np.asarray(self.header.grid.reachable & ~self.coverage.trusted)
 
     def add_whites(self, readings: list[Reading], steady: bool, utc_s: float | None = None) -> None:
-        records = self._records(readings, Kind.WHITE)
+        records = self._records(readings, FrameKind.WHITE)
         records["steady"] = steady
         if utc_s is not None:
             records["utc_s"] = utc_s
@@ -96,14 +107,14 @@ class Recorder:
 
     def add_stored_white(self, white: StoredWhite, steady: bool) -> None:
         self.add_whites(stored_readings(self._probe, white), steady, white.summary.taken_at.timestamp())
-        self.log("stored white", values=(white.age_s(self._clock.utc()),))
+        self.log(EventName.STORED_WHITE_USED, values=(white.summary.age_s(self._clock.utc()),))
 
     def log(self, name: EventName, text: str = "", values: tuple[float, ...] = ()) -> None:
         self._writer.log(Event(segment=self.segment, name=name, text=text, values=values))
 
     def snapshot(self) -> RawScan:
         self._writer.flush()
-        return RawScan(self._folder)
+        return self._folder.raw()
 
     def close(self) -> None:
         self._writer.close(self._clock.now() - self._elapsed_origin_s)

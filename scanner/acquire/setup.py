@@ -1,30 +1,21 @@
 """Before the first frame: fit a request to the open rig, and create its raw.h5."""
 
-import shutil
 from dataclasses import replace
-from pathlib import Path
+from importlib.metadata import version
 
-import numpy as np
-
+from hscube.atomic import replacing
 from hscube.cube import Array
-from scanner.acquire.control import NeedsUser
 from scanner.acquire.exposure import auto_exposure_ms
 from scanner.acquire.probe import Probe, Reading
-from scanner.config import Config
-from scanner.devices.connect import frame_scene, with_panel
-from scanner.devices.interfaces import Rig, StreamingMotors
-from scanner.geometry.plan import Plan, plan_scan
-from scanner.processing.detector import Detector
-from scanner.processing.panel_file import panel_table
-from scanner.request import ScanRequest
-from scanner.store.folder import LABELS, RAW, write_labels
-from scanner.store.layout import Corrections, Header, create
-from scanner.store.raw import RawScan
-from scanner.store.references import References, utc_datetime
+from scanner.devices import Rig, StreamingMotors, frame_scene, with_panel
+from scanner.geometry import Plan, plan_scan
+from scanner.models import Config, NeedsUser, ScanSettings
+from scanner.processing import Detector, panel_table
+from scanner.store import Corrections, Header, RawScan, References, ScanFolder, create_raw_file, utc_datetime
 
 
 def plan_for(
-    rig: Rig, config: Config, request: ScanRequest, references: References, earlier: RawScan | None
+    rig: Rig, config: Config, request: ScanSettings, references: References, earlier: RawScan | None
 ) -> Plan:
     """Plan a new scan, or return the plan that an interrupted one began with."""
     info, motors = rig.spectrometer.info, rig.motors
@@ -59,7 +50,7 @@ def stored_dark(rig: Rig, references: References) -> Array | None:
     return dark
 
 
-def create_raw(folder: Path, plan: Plan, probe: Probe, white: Reading, references: References) -> Plan:
+def create_raw(folder: ScanFolder, plan: Plan, probe: Probe, white: Reading, references: References) -> Plan:
     """Create raw.h5 and return the final plan, with "auto" turned into an exposure on this white."""
     request, config, rig = plan.request, plan.config, probe.rig
     if request.exposures_ms == "auto":
@@ -75,22 +66,16 @@ def create_raw(folder: Path, plan: Plan, probe: Probe, white: Reading, reference
         spectrometer=info,
         pointing=config.pointing,
         processing=config.processing,
+        light=config.light,
         panel_calibration=panel_file.name if panel_file else "",
+        software=f"hsscan {version('hsscan')}",
     )
     dark, flat = references.dark(info.serial_number), references.flat(info.serial_number)
-    nothing = np.empty(0)
-    corrections = Corrections(
-        dark=nothing if dark is None else dark,
-        flat_directions_deg=flat.directions_deg if flat else nothing,
-        flat_gains=flat.gains if flat else nothing,
-        panel_table=panel_table(panel_file),
-    )
-    folder.mkdir(parents=True, exist_ok=True)
-    if (free := shutil.disk_usage(folder).free) < plan.disk_bytes:
-        raise OSError(
-            f"The scan needs {plan.disk_bytes / 1e6:,.0f} MB, but {folder} has {free / 1e6:,.0f} MB free."
-        )
-    if not (folder / LABELS).exists():
-        write_labels(folder, request.labels)
-    create(folder / RAW, header, corrections, plan.spare_frames)
+    corrections = Corrections(panel_table=panel_table(panel_file))
+    if dark is not None:
+        corrections = replace(corrections, dark=dark)
+    if flat:
+        corrections = replace(corrections, flat_directions_deg=flat.directions_deg, flat_gains=flat.gains)
+    with replacing(folder.raw_file) as temporary:
+        create_raw_file(temporary, header, [corrections], [plan.spare_frames])
     return plan

@@ -6,7 +6,7 @@ from functools import cached_property
 from hscube.cube import Array
 from scanner.acquire.probe import Probe
 from scanner.acquire.recorder import Recorder
-from scanner.geometry.path import stop_angles
+from scanner.geometry import stop_angles
 
 _RETAKE_MS = 50.0  # enough to put a longer frame from unsteady light at its right level
 

@@ -3,18 +3,18 @@
 import numpy as np
 
 from hscube.cube import Array
-from scanner.acquire.control import Stopped
 from scanner.acquire.probe import Probe, Reading
 from scanner.acquire.recorder import Recorder
 from scanner.acquire.step import Stepper
 from scanner.acquire.tracking import Tracker, frame_ends
-from scanner.devices.interfaces import Frame, StreamingMotors
-from scanner.geometry.path import Stretch, SweepPath, SweepPlanner, stretches
+from scanner.devices import Frame, StreamingMotors
+from scanner.geometry import Stretch, SweepPath, SweepPlanner, stretches
+from scanner.models import Stopped
 
 _ASK_EVERY_S = 0.045
 _PLACE_EVERY_S, _HOLD_BACK_S = 0.07, 0.035  # with the writer's own delay, a frame is on disk within 0.25 s
 _FEED_EVERY_S, _REQUEST_AHEAD_S = 0.01, 0.025
-_WORST_DOUBT = 0.5  # pixels
+_WORST_DOUBT = 0.5  # pixels; a frame whose place is less sure than this is dropped
 _SHORTEST_SWEPT = 4  # cells; fewer are quicker to step
 _CONTEXT_FRAMES = 6
 _LONGEST_PATH_S = 60.0  # where no white is ever due
@@ -58,9 +58,9 @@ class Sweeper:
             self._follow(path)
         except (Stopped, OSError):  # the rig stays open, so its motors must not run on
             motors.abort()
-            probe.take_back()
+            probe.resynchronise()
             raise
-        probe.take_back()
+        probe.resynchronise()
 
     def _measure_period(self) -> None:
         frames = max(round(0.06 / self._period_s), 1 if self._runs_freely else 3)
@@ -77,7 +77,7 @@ class Sweeper:
         self._asked_s = placed_s = clock.now()
         motors.stream(path.segments)
         while motors.streaming():
-            probe.pulse.beat(self._exposure_ms)
+            probe.heartbeat.beat(self._exposure_ms)
             self._feed_until(clock.now() + self._period_s - _REQUEST_AHEAD_S if self._runs_freely else 0)
             self._frames.append(probe.rig.spectrometer.read_next())
             self._pump()
@@ -110,12 +110,16 @@ class Sweeper:
             return
         planned_s, doubts_s = self._tracker.planned_at(middles_s[ready])
         angles_deg, rows = path.timeline.angles_at(planned_s), path.row_at(planned_s)
+        ends_deg = path.timeline.angles_at(planned_s[:, None] + np.array([-1, 1]) * self._exposure_ms / 2000)
+        turns_deg = ends_deg - angles_deg[:, None]
         rows[~trusted[ready] | (doubts_s > _WORST_DOUBT * self._period_s)] = -1
         for row in dict.fromkeys(rows[rows >= 0].tolist()):
             on_row = rows == row
             readings = [
-                Reading(self._frames[index].counts, self._exposure_ms, middles_s[index], tuple(angles))
-                for index, angles in zip(ready[on_row], angles_deg[on_row].tolist(), strict=True)
+                Reading(self._frames[index].counts, self._exposure_ms, middles_s[index], tuple(angles), turn)
+                for index, angles, turn in zip(
+                    ready[on_row], angles_deg[on_row].tolist(), turns_deg[on_row], strict=True
+                )
             ]
             self._recorder.add_swept(row, readings)
         self._refine_period(np.diff(received_s[max(ready[0] - 1, 0) : ready[-1] + 1]))

@@ -2,7 +2,13 @@
 
 The controller follows the planned timeline closely but runs late by a varying delay. Each position
 report measures that delay, and a Kalman smoother carries it between reports: as a random walk that
-wanders mostly while the motors change speed. A starved planner shows as a jump.
+wanders mostly while the motors change speed. When Grbl runs out of moves and stops, the delay jumps.
+
+    predicted variance P = last variance + wander since;  gain K = P / (P + R)
+    delay += K * (reported delay - delay);  variance = K * R
+
+R is a report's own variance, from its jitter and from one motor step at the present speed. The constants
+are assumed; `benchmarks.tracking` checks them against recordings of the real firmware.
 """
 
 from bisect import bisect_right
@@ -12,9 +18,8 @@ import numpy as np
 from scipy.ndimage import median_filter, rank_filter
 
 from hscube.cube import Array
-from scanner.devices.interfaces import PositionReport
-from scanner.geometry.motion import Timeline
-from scanner.geometry.path import RUN_UP_S
+from scanner.devices import PositionReport
+from scanner.geometry import RUN_UP_S, Timeline
 
 _REPORT_JITTER_S = 0.0005
 # Stepping takes most of Grbl's processor near its 30 kHz, and it then answers this much later, or not.
@@ -99,7 +104,7 @@ class Tracker:
         ahead = np.append(wanders, np.inf)[after] - wander
         doubt_s = np.sqrt(1 / (1 / np.maximum(behind, 1e-12) + 1 / np.maximum(ahead, 1e-12)))
         jumps_s = np.array([*(fix.jump_s for fix in fixes), np.inf if self._strayed else 0.0])
-        # A planner that has just starved has not yet recovered.
+        # After a jump the controller is still speeding up again, so the next interval is in doubt too.
         return planned_s, doubt_s + np.maximum(jumps_s, np.append(0, jumps_s[:-1]) / 2)[after]
 
 

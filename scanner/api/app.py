@@ -1,12 +1,45 @@
-"""The web application: its routes, its guard, and errors as plain lines."""
+"""The web application: its routes, who may use them, and every error as a status and one plain line."""
 
-from fastapi import FastAPI
+from functools import partial
+from typing import cast
 
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import ValidationError
+
+from hscube.errors import HsscanError, InputError
 from scanner.api import downloads, page, results, rig, scans
-from scanner.api.dependencies import refusals
-from scanner.api.errors import answer_errors_plainly
-from scanner.api.guard import Guard
-from scanner.service.scans import VERSION, ScanService
+from scanner.api.access import AccessControl
+from scanner.api.dependencies import refusal, refusals
+from scanner.models import Conflict, NotFound, QueueFull, disk_advice, explain
+from scanner.service import VERSION, ScanService
+
+_STATUSES = {NotFound: 404, Conflict: 409, QueueFull: 429, InputError: 422, HsscanError: 500}
+
+
+def _answer_errors_plainly(app: FastAPI) -> None:
+    for kind, status in _STATUSES.items():
+        app.add_exception_handler(kind, partial(_as_it_is, status))
+    app.exception_handler(OSError)(_disk_fault)
+    app.exception_handler(RequestValidationError)(_invalid)
+
+
+async def _as_it_is(status: int, request: Request, error: Exception) -> JSONResponse:
+    return refusal(status, str(error))
+
+
+async def _disk_fault(request: Request, error: OSError) -> JSONResponse:
+    return refusal(507, disk_advice(error))
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+    if isinstance(error.body, bytes):  # what `curl -d` sends unless it is told the type
+        return refusal(422, "Send the body as JSON, with the header 'Content-Type: application/json'.")
+    first = error.errors()[0]
+    if first["type"] == "json_invalid" or (first["type"], tuple(first["loc"])) == ("missing", ("body",)):
+        return refusal(422, 'The body must be a JSON object, such as {} or {"rows": 45, "cols": 90}.')
+    return refusal(422, explain(cast(ValidationError, error)).replace("body.", "").replace("body: ", ""))
 
 
 def create_app(service: ScanService) -> FastAPI:
@@ -19,8 +52,8 @@ def create_app(service: ScanService) -> FastAPI:
         responses=refusals(400, 422),
     )
     app.state.service = service
-    app.add_middleware(Guard, token=service.config.service.token)
-    answer_errors_plainly(app)
+    app.add_middleware(AccessControl, token=service.config.service.token)
+    _answer_errors_plainly(app)
     for routes in (rig, scans, results, downloads, page):
         app.include_router(routes.router)
     return app

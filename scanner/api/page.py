@@ -7,16 +7,15 @@ from fastapi import APIRouter, BackgroundTasks, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse
 
-from scanner.api.dependencies import refusals
-from scanner.api.result_access import Workers, media, own_lanes
+from scanner.api.dependencies import Pools, media, own_pools, refusals
 from scanner.api.results import PNG
-from scanner.service.errors import NotFound
-from scanner.web.painting import colour_bar_png
+from scanner.models import NotFound
+from scanner.outputs import colour_bar_png
 
 _ASSETS = {
     file.name: file
-    for package in ("fastapi_offline", "scanner.web")
-    for file in Path(str(files(package)), "static").iterdir()
+    for package, folder in (("fastapi_offline", "static"), ("scanner", "web/static"))
+    for file in Path(str(files(package)), folder).iterdir()
 }
 # Stated here because Windows' registry may call a script text/plain, which browsers refuse to run.
 _TYPES = {
@@ -31,12 +30,12 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
 }
 
-router = APIRouter(lifespan=own_lanes)
+router = APIRouter(lifespan=own_pools)
 
 
 @router.get("/", include_in_schema=False)
-async def page(lanes: Workers, afterwards: BackgroundTasks) -> FileResponse:
-    afterwards.add_task(lanes.live.warm_up)  # ready before the first scan's first pixel
+async def page(pools: Pools, afterwards: BackgroundTasks) -> FileResponse:
+    afterwards.add_task(pools.live.warm_up)  # ready before the first scan's first pixel
     return await asset("index.html")
 
 
@@ -62,6 +61,6 @@ async def docs() -> Response:
 @router.get(
     "/colour-bar.png", tags=["results"], response_class=Response, responses=media(PNG) | refusals(429)
 )
-async def colour_bar(lanes: Workers) -> Response:
+async def colour_bar(pools: Pools) -> Response:
     """The colours of every map, from the highest value at the top to the lowest."""
-    return Response(await lanes.views.run(colour_bar_png), media_type=PNG)
+    return Response(await pools.views.run(colour_bar_png), media_type=PNG)

@@ -3,8 +3,7 @@
 from fastapi import APIRouter
 
 from scanner.api.dependencies import Service, refusals
-from scanner.service.records import White, WhiteOrder
-from scanner.service.scans import Health
+from scanner.models import Health, White, WhiteOrder
 
 router = APIRouter(tags=["rig"])
 

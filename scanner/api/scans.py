@@ -1,6 +1,6 @@
 """The routes of the queue and of single scans.
 
-Routes that only read memory are `async`: they run on the event loop and never wait for a thread.
+A route that looks into a scan's folder is not `async`, so a slow disk never holds up the event loop.
 """
 
 import asyncio
@@ -13,11 +13,7 @@ from fastapi.sse import EventSourceResponse
 from pydantic import Field
 
 from scanner.api.dependencies import KnownScan, Service, refusals
-from scanner.request import Labels, Strict
-from scanner.service.catalogue import FILES
-from scanner.service.errors import Conflict, NotFound
-from scanner.service.records import Estimate, Scan, ScanOrder, State
-from scanner.store.folder import RAW
+from scanner.models import Conflict, Estimate, NewLabels, NotFound, Scan, ScanOrder, State, Strict
 
 MAX_PAGE = 500
 EVENT_INTERVAL_S = 0.1
@@ -46,11 +42,11 @@ def start_scan(
 @router.post("/estimate")
 def estimate_scan(service: Service, order: ScanOrder) -> Estimate:
     """Tell the grid, duration and size of a scan, without starting it."""
-    return service.estimate(order.request)
+    return service.estimate(order)
 
 
 @router.get("")
-async def list_scans(
+def list_scans(
     service: Service,
     response: Response,
     q: Annotated[str, Query(max_length=200, description="Words that the id or labels must hold.")] = "",
@@ -59,35 +55,35 @@ async def list_scans(
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> list[Scan]:
     """List scans, newest first. The header X-Total-Count tells how many match."""
-    page, total = service.scans(q, state, limit, offset)
-    response.headers["X-Total-Count"] = str(total)
-    return page
+    found = service.search(q, state)
+    response.headers["X-Total-Count"] = str(len(found))
+    return [service.with_results(scan) for scan in found[offset : offset + limit]]
 
 
 @router.get("/{scan_id}", responses=refusals(404))
-async def get_scan(scan: KnownScan) -> Scan:
-    return scan
+def get_scan(service: Service, scan: KnownScan) -> Scan:
+    return service.with_results(scan)
 
 
 @router.get("/{scan_id}/events", response_class=EventSourceResponse, responses=refusals(404))
 async def follow_scan(service: Service, scan: KnownScan) -> AsyncIterable[Scan]:
     """Send the scan now and at each change, until it is paused, done, failed or cancelled."""
-    yield scan
+    yield await asyncio.to_thread(service.with_results, scan)
     while not scan.at_rest and not service.closing.is_set():
         await asyncio.sleep(EVENT_INTERVAL_S)
         try:
-            latest = service.scan(scan.id)
+            latest = service.record(scan.id)
         except NotFound:  # cancelled and deleted since the last look
             return
         if latest is not scan:
             scan = latest
-            yield scan
+            yield await asyncio.to_thread(service.with_results, scan)
 
 
 @router.patch("/{scan_id}", responses=refusals(404))
-def relabel_scan(service: Service, scan_id: str, labels: Labels) -> Scan:
+def relabel_scan(service: Service, scan_id: str, labels: NewLabels) -> Scan:
     """Change the labels that are given, and keep the others."""
-    return service.queue.relabel(scan_id, labels)
+    return service.with_results(service.queue.relabel(scan_id, labels))
 
 
 @router.delete("/{scan_id}", status_code=204, responses=refusals(404, 409))
@@ -98,19 +94,19 @@ def delete_scan(service: Service, scan_id: str) -> None:
 
 @router.post("/{scan_id}/pause", responses=refusals(404, 409))
 def pause_scan(service: Service, scan_id: str) -> Scan:
-    return service.queue.stop(scan_id, "paused")
+    return service.with_results(service.queue.stop(scan_id, "paused"))
 
 
 @router.post("/{scan_id}/resume", responses=refusals(404, 409))
 def resume_scan(service: Service, scan_id: str) -> Scan:
     """Go on with a paused scan, and with those that it held back."""
-    return service.queue.resume(scan_id)
+    return service.with_results(service.queue.resume(scan_id))
 
 
 @router.post("/{scan_id}/cancel", responses=refusals(404, 409))
 def cancel_scan(service: Service, scan_id: str) -> Scan:
     """End a scan for good, keeping what was measured."""
-    return service.queue.stop(scan_id, "cancelled")
+    return service.with_results(service.queue.stop(scan_id, "cancelled"))
 
 
 @router.post("/{scan_id}/process", status_code=202, responses=refusals(404, 409))
@@ -125,9 +121,8 @@ def process_scan(service: Service, scan_id: str, order: ProcessOrder | None = No
     responses={200: {"content": {"application/octet-stream": {}}}, **refusals(404, 409)},
 )
 def download_file(service: Service, scan: KnownScan, name: str) -> FileResponse:
-    path = service.folder(scan.id) / name
-    if name not in FILES or not path.is_file():
-        raise NotFound(f"Scan {scan.id} has no such file. It has: {', '.join(scan.files) or 'none yet'}.")
-    if name == RAW and scan.state == "running":  # a copy could mark pixels done that it does not hold
-        raise Conflict(f"{RAW} is being written. Pause the scan, or wait for its end.")
+    folder = service.folder(scan.id)
+    path = folder.file(name)
+    if path == folder.raw_file and scan.state == "running":  # a copy would be out of date before it arrived
+        raise Conflict(f"{name} is being written. Pause the scan, or wait for its end.")
     return FileResponse(path, media_type="application/octet-stream", filename=f"{scan.id}-{name}")

@@ -1,5 +1,6 @@
 """The daemon's life: take the port, serve, and stop cleanly when told to."""
 
+import asyncio
 import gc
 import os
 import re
@@ -9,18 +10,50 @@ from collections.abc import Callable
 from types import FrameType
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from hscube.errors import InputError
+from scanner.api.access import is_loopback
 from scanner.api.app import create_app
-from scanner.api.guard import is_loopback
-from scanner.config import Service
-from scanner.devices.connect import RigOptions
-from scanner.service.logs import log_daemon
-from scanner.service.scans import ScanService
+from scanner.devices import RigOptions
+from scanner.models import ServiceConfig
+from scanner.service import ScanService, log_daemon
 
 MIN_TOKEN_LENGTH = 12
 MAX_CONNECTIONS = 256
 LAST_ANSWERS_S = 2
+IDLE_S = 5  # as long as uvicorn keeps a connection open between requests
+
+
+class _Connection(H11Protocol):
+    """Closes a connection that sends no request. uvicorn's own timeout only starts after an answer."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._begin_waiting()
+        if len(self.connections) >= MAX_CONNECTIONS:  # make room, or silent strangers could lock everyone out
+            idle = [each for each in self.connections if isinstance(each, _Connection) and each._is_idle]
+            min(idle, key=lambda each: each._waiting_since_s)._drop()
+
+    def on_response_complete(self) -> None:
+        self._begin_waiting()
+        super().on_response_complete()
+
+    @property
+    def _is_idle(self) -> bool:
+        return self.cycle is None or self.cycle.response_complete
+
+    def _begin_waiting(self) -> None:
+        self._waiting_since_s = self.loop.time()
+        self.loop.call_later(IDLE_S, self._drop_if_idle_since, self._waiting_since_s)
+
+    def _drop_if_idle_since(self, since_s: float) -> None:
+        if self._is_idle and self._waiting_since_s == since_s:
+            self._drop()
+
+    def _drop(self) -> None:
+        self.connections.discard(self)
+        self.transport.close()
 
 
 class _Server(uvicorn.Server):
@@ -29,6 +62,7 @@ class _Server(uvicorn.Server):
             create_app(service),
             log_config=None,
             log_level="warning",  # the log of accesses would hold the token
+            http=_Connection,
             ws="none",
             proxy_headers=False,
             limit_concurrency=MAX_CONNECTIONS,
@@ -43,7 +77,7 @@ class _Server(uvicorn.Server):
         self.should_exit = True
 
 
-def serve(options: RigOptions, announce: Callable[[str], None]) -> None:
+def run_server(options: RigOptions, announce: Callable[[str], None]) -> None:
     """Run until SIGTERM or Ctrl-C. `announce` is given the address once requests are accepted."""
     settings = options.config.service
     _check_token(settings)
@@ -58,7 +92,7 @@ def serve(options: RigOptions, announce: Callable[[str], None]) -> None:
         server.run([listener])
 
 
-def _check_token(settings: Service) -> None:
+def _check_token(settings: ServiceConfig) -> None:
     if settings.token is None and not is_loopback(settings.host):
         raise InputError(
             f"Other computers could reach {settings.host!r}, so it needs a token. "
@@ -70,7 +104,7 @@ def _check_token(settings: Service) -> None:
         raise InputError(f"The token must be at least {MIN_TOKEN_LENGTH} of A-Z, a-z, 0-9 and - _ . ~")
 
 
-def _listen(settings: Service) -> socket.socket:
+def _listen(settings: ServiceConfig) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family)

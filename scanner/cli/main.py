@@ -1,32 +1,34 @@
-"""The entry point: finds the commands and turns errors into plain lines and exit statuses."""
+"""The entry point: gathers the commands, and turns errors into plain lines and exit statuses.
 
-import importlib
-import pkgutil
+Each command imports what it needs when it runs, so that `--help` and the light commands start at once.
+"""
+
 import sys
 
 import click
 
 from hscube.errors import HsscanError, InputError
-from scanner.cli import commands
+from scanner.cli import cassi, daemon, files, results, rig, scanning, train
 
 FAILED, REFUSED = 1, 2
 
 
-class _LazyGroup(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
-        return command
-
-
-@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="hsscan")
 def hsscan() -> None:
     """Run a Risley-prism hyperspectral scanner, restore its cubes and design coded apertures."""
+
+
+for _command in (
+    *(scanning.demo, scanning.scan, scanning.white),
+    *(rig.doctor, rig.jog, rig.calibrate),
+    *(daemon.serve, daemon.list_scans, daemon.watch, daemon.pause, daemon.resume, daemon.cancel),
+    *(results.process, results.indices, results.table, results.report),
+    *(files.convert, files.info, files.compare_spectra, files.restore_cube),
+    train.train,
+    cassi.cassi,
+):
+    hsscan.add_command(_command)
 
 
 def run(arguments: list[str] | None = None) -> int:

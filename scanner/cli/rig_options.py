@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hscube.errors import InputError
+from scanner.cli.shared_options import PATH, stacked
 
 if TYPE_CHECKING:
-    from scanner.devices.connect import RigOptions
+    from scanner.devices import RigOptions
 
 Command = Callable[..., Any]
 
-_PATH = click.Path(path_type=Path)
 _OPTIONS = (
-    click.option("--config", type=_PATH, help="The rig's TOML file. Left out: the reference rig's values."),
+    click.option("--config", type=PATH, help="The rig's TOML file. Left out: the reference rig's values."),
     click.option(
         "--data-dir",
         type=click.Path(file_okay=False, path_type=Path),
@@ -25,7 +25,7 @@ _OPTIONS = (
     ),
     click.option("--simulate", is_flag=True, help="Drive the simulated rig, not real hardware."),
     click.option(
-        "--scene", type=_PATH, help="A cube of reflectance to simulate. Left out: the built-in crop."
+        "--scene", type=PATH, help="A cube of reflectance to simulate. Left out: the built-in crop."
     ),
     click.option("--clouds", is_flag=True, help="Simulate passing clouds."),
     click.option("--realtime", is_flag=True, help="Simulate in real time, not as fast as possible."),
@@ -56,10 +56,7 @@ def rig_options(one_off: bool = False) -> Callable[[Command], Command]:
                 data_dir = Path(click.get_current_context().with_resource(scratch))
             return command(options=_chosen_rig(config, data_dir, simulate, given), **others)
 
-        decorated: Command = with_options
-        for option in reversed(_OPTIONS):
-            decorated = option(decorated)
-        return decorated
+        return stacked(*_OPTIONS)(with_options)
 
     return decorate
 
@@ -69,10 +66,9 @@ def _chosen_rig(
 ) -> "RigOptions":
     import platformdirs
 
-    from scanner.config import Config, load_config
-    from scanner.devices import simulated
-    from scanner.devices.connect import RigOptions, simulated_options
-    from scanner.store.references import References
+    from scanner.devices import RigOptions, simulated, simulated_options
+    from scanner.models import Config, load_config
+    from scanner.store import References
 
     config = load_config(config_file) if config_file else Config()
     default_dir = platformdirs.user_data_path("hsscan-simulated" if simulate else "hsscan", appauthor=False)

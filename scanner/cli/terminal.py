@@ -8,7 +8,7 @@ from typing import Self
 
 import click
 
-from scanner.acquire.control import Progress
+from scanner.models import Progress
 from scanner.progress_bar import ProgressBar
 
 

@@ -12,36 +12,19 @@ from hscube.errors import InputError
 from hscube.formats import read_cube
 from restore.paper.simulation import simulated_pairs
 from restore.training.pairs import MOST_VALUES, Pair, cleaned
-from scanner.processing.reflectance import reflectance_of
-from scanner.store.folder import RAW, read_labels
-from scanner.store.raw import RawScan
-
-_CUBE_SUFFIXES = (".npz", ".h5", ".hdr", ".mat", ".tif", ".tiff")
-
-
-def scan_folders(path: Path) -> list[Path]:
-    """Return the scans in a scan's folder, a folder of scans or the daemon's data folder."""
-    for pattern in (RAW, f"scans/*/{RAW}", f"*/{RAW}"):
-        if found := sorted(path.glob(pattern)):
-            return [each.parent for each in found]
-    return []
+from scanner.processing import measure_cube
+from scanner.store import find_cubes, find_scans
 
 
 def cube_files(paths: Iterable[Path]) -> list[Path]:
     """Return the files, with each folder replaced by the cubes in it."""
-    files = []
-    for path in paths:
-        inside = sorted(each for each in path.glob("*") if each.suffix.lower() in _CUBE_SUFFIXES)
-        if path.is_dir() and not inside:
-            raise InputError(f"{path} holds no scans and no cubes.")
-        files += inside or [path]
-    return files
+    return [file for path in paths for file in (find_cubes(path) if path.is_dir() else [path])]
 
 
 def scan_pairs(paths: Sequence[Path], group_by: str, short_ms: float | None = None) -> Iterator[Pair]:
     """Pair each interleaved scan's shortest exposure, or `short_ms`, with its longest."""
     for path in paths:
-        scans = {folder: RawScan(folder) for folder in scan_folders(path)}
+        scans = {folder: folder.raw() for folder in find_scans(path) if folder.has_raw}
         usable = {
             folder: raw
             for folder, raw in scans.items()
@@ -57,13 +40,15 @@ def scan_pairs(paths: Sequence[Path], group_by: str, short_ms: float | None = No
             exposures_ms = raw.header.exposures_ms
             groups = {
                 "day": raw.header.started_utc[:10],
-                "site": read_labels(folder).site,
-                "scan": folder.resolve().name,
+                "site": folder.labels().site,
+                "scan": folder.name,
             }
             if not groups[group_by]:
-                raise InputError(f"{folder} has no site. Label it, or use --group-by day.")
-            cubes = (reflectance_of(raw, each) for each in (short_ms or min(exposures_ms), max(exposures_ms)))
-            yield Pair(str(folder), groups[group_by], *cubes)
+                raise InputError(f"{folder.path} has no site. Label it, or use --group-by day.")
+            cubes = (
+                measure_cube(folder, each) for each in (short_ms or min(exposures_ms), max(exposures_ms))
+            )
+            yield Pair(str(folder.path), groups[group_by], *cubes)
 
 
 def file_pairs(files: Iterable[tuple[Path, Path]], group_by: str) -> Iterator[Pair]:
@@ -91,7 +76,7 @@ def paper_pairs(
     """Yield scans' own pairs, and simulated exposures of clean cubes, within `range_nm`."""
     rng = np.random.default_rng(seed)
     for path in paths:
-        if scan_folders(path):
+        if any(folder.has_raw for folder in find_scans(path)):
             for pair in scan_pairs([path], "scan"):
                 yield replace(
                     pair, short=crop_bands(pair.short, *range_nm), long=crop_bands(pair.long, *range_nm)

@@ -1,6 +1,7 @@
 """Open a rig. Simulating changes only the serial port, the USB backend and the clock."""
 
 import runpy
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -8,14 +9,26 @@ from pathlib import Path
 from typing import Any
 
 from hscube.errors import InputError
-from scanner.config import Config
 from scanner.devices import simulated
-from scanner.devices.clock import SystemClock
 from scanner.devices.grbl import GrblMotors
 from scanner.devices.interfaces import Camera, Clock, Motors, Rig, Spectrometer
 from scanner.devices.opencv_camera import OpenCvCamera
 from scanner.devices.parking import away_from_zero, set_parked
 from scanner.devices.simulated import SimulatedRig, Simulation
+from scanner.models import Config
+
+
+class SystemClock:
+    """The clock of a real rig."""
+
+    def now(self) -> float:
+        return time.perf_counter()  # on Windows, `monotonic` may tick only every 16 ms
+
+    def utc(self) -> float:
+        return time.time()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(max(seconds, 0))
 
 
 @dataclass(frozen=True)
@@ -35,8 +48,8 @@ def simulated_options(data_dir: Path, config: Config | None = None, **settings: 
     return RigOptions(simulated.completed(config or Config(), simulation), data_dir, simulation)
 
 
-class Wires:
-    """The way to each device on its own."""
+class DeviceOpener:
+    """Opens each device on its own."""
 
     def __init__(self, options: RigOptions) -> None:
         self._config = options.config
@@ -59,7 +72,7 @@ class Wires:
         return motors
 
     def spectrometer(self, motors: Motors | None = None) -> Spectrometer:
-        """Connect to the spectrometer. Given motors that can, it has them vouch for each fresh frame."""
+        """Connect to the spectrometer. Motors that can `confirm` their position do so for each frame."""
         from scanner.devices.ocean import OceanSpectrometer  # loads seabreeze, which the daemon does without
 
         backend = self.simulator.usb_backend if self.simulator else None
@@ -70,16 +83,16 @@ class Wires:
 @contextmanager
 def open_rig(options: RigOptions) -> Iterator[Rig]:
     """Connect and home, or raise `DeviceError`."""
-    wires = Wires(options)
+    opener = DeviceOpener(options)
     with ExitStack() as opened:
-        motors = opened.enter_context(closing(wires.motors()))
-        spectrometer = opened.enter_context(closing(wires.spectrometer(motors)))
+        motors = opened.enter_context(closing(opener.motors()))
+        spectrometer = opened.enter_context(closing(opener.spectrometer(motors)))
         if options.config.motors.home_switches:
             motors.home()
         else:
             opened.enter_context(away_from_zero(motors, options.data_dir))
-        devices = motors, spectrometer, wires.clock
-        yield SimulatedRig(*devices, wires.simulator) if wires.simulator else Rig(*devices)
+        devices = motors, spectrometer, opener.clock
+        yield SimulatedRig(*devices, opener.simulator) if opener.simulator else Rig(*devices)
 
 
 def open_camera(options: RigOptions, rig: Rig) -> AbstractContextManager[Camera]:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
-from scanner import config
 from scanner.devices.grbl_link import ANSWER_S, GrblLink, Status
 from scanner.devices.grbl_settings import differences, motion_limits
-from scanner.devices.interfaces import Angles, Clock, DeviceError, MotionLimits, PositionReport
+from scanner.devices.interfaces import Angles, Clock, DeviceError, PositionReport
+from scanner.geometry import MotionLimits
+from scanner.models import MotorsConfig
 
 MAX_ANGLE_DEG = 65_536  # beyond twice this, Grbl's 32-bit numbers no longer hold every step
 _MODES = "G21 G90 G94"
@@ -17,7 +18,7 @@ _LONG_FRAME_S = 0.03
 
 
 class GrblMotors:
-    def __init__(self, settings: config.Motors, clock: Clock) -> None:
+    def __init__(self, settings: MotorsConfig, clock: Clock) -> None:
         self._config, self._clock = settings, clock
         self._senses = [-1 if backwards else 1 for backwards in settings.reversed]
         self._zero: Angles = (0.0, 0.0)  # in G-code's coordinates, as is the next

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from scanner import config
-from scanner.devices.interfaces import DeviceError, MotionLimits
-from scanner.geometry.motion import REFERENCE_LIMITS
+from scanner.devices.interfaces import DeviceError
+from scanner.geometry import REFERENCE_LIMITS, MotionLimits
+from scanner.models import MotorsConfig
 
 MAX_STEP_RATE_HZ = 30_000
 _USED = (1, 11, 13, 20, 21, 22, 23, 24, 25, 27, 100, 101, 110, 111, 120, 121, 130, 131)
@@ -26,7 +26,7 @@ def motion_limits(settings: dict[int, float]) -> MotionLimits:
     return MotionLimits(settings[100], speed_deg_s, min(settings[120], settings[121]), settings[11])
 
 
-def differences(settings: dict[int, float], motors: config.Motors) -> list[Difference]:
+def differences(settings: dict[int, float], motors: MotorsConfig) -> list[Difference]:
     if missing := [f"${number}" for number in _USED if number not in settings]:
         raise DeviceError(
             f"The motor controller did not list {', '.join(missing)}. Check its cable and firmware."

@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from hscube.cube import Array
 from hscube.errors import HsscanError
-from scanner.detector import SpectrometerInfo as SpectrometerInfo
-from scanner.geometry.motion import MotionLimits as MotionLimits
+from scanner.geometry import MotionLimits
+from scanner.models import SpectrometerInfo
 
 Angles = tuple[float, float]
 

@@ -21,9 +21,8 @@ from seabreeze.pyseabreeze.transport import (
 )
 
 from hscube.cube import Array
-from scanner import config
-from scanner.devices.interfaces import Clock, DeviceError, Frame, SpectrometerInfo
-from scanner.request import MIN_EXPOSURE_MS
+from scanner.devices.interfaces import Clock, DeviceError, Frame
+from scanner.models import MIN_EXPOSURE_MS, SpectrometerConfig, SpectrometerInfo
 
 _SYNC = 0x69
 _GRACE_MS = 1000  # a read times out this long after its exposure should have ended
@@ -96,7 +95,7 @@ class OceanSpectrometer:
 
     def __init__(
         self,
-        settings: config.Spectrometer,
+        settings: SpectrometerConfig,
         clock: Clock,
         backend: Any = None,
         vouch: Callable[[], None] = lambda: None,

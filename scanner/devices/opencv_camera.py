@@ -4,14 +4,14 @@ import numpy as np
 
 from hscube.cube import Array
 from hscube.errors import InputError
-from scanner import config
 from scanner.devices.interfaces import DeviceError
+from scanner.models import CameraConfig
 
 _BUFFERED_FRAMES = 5  # the system's driver keeps up to four old pictures, and one more is being exposed
 
 
 class OpenCvCamera:
-    def __init__(self, settings: config.Camera) -> None:
+    def __init__(self, settings: CameraConfig) -> None:
         if settings.index is None:
             raise InputError("The config names no camera. Set camera.index to its number, from 0.")
         try:

@@ -11,8 +11,8 @@ from firmware_sim.panel import BELOW
 from firmware_sim.settings import Cover
 from firmware_sim.settings import Simulation as Simulation
 from hscube.cube import Cube
-from scanner.config import Config, Panel, Pointing
 from scanner.devices.interfaces import Rig
+from scanner.models import Config, PanelConfig, Pointing
 
 if TYPE_CHECKING:
     from firmware_sim.simulator import Simulator
@@ -45,7 +45,7 @@ def completed(config: Config, simulation: Simulation) -> Config:
     latency_ms = 1000 * (mean(FRAME_LATENCY_S) + readout_s) + simulation.serial_latency_ms + _REPORT_DELAY_MS
     sections: dict[str, Any] = {
         "pointing": Pointing(calibrated=True, frame_latency_ms=latency_ms),
-        "panel": Panel(centre_deg=BELOW.centre_deg, size_deg=BELOW.size_deg),
+        "panel": PanelConfig(centre_deg=BELOW.centre_deg, size_deg=BELOW.size_deg),
         "motors": {"home_switches": simulation.home_switches, "steps_per_deg": simulation.steps_per_deg},
         "spectrometer": {"stale_frames": _STALE_FRAMES[simulation.frame_model]},
     }

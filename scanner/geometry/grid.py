@@ -6,7 +6,7 @@ import numpy as np
 
 from hscube.cube import Array
 from hscube.errors import InputError
-from scanner.request import ScanRequest, Strict
+from scanner.models import ScanSettings, Tolerant
 
 DEFAULT_PITCH_DEG = 0.2
 PREVIEW_SIDE = 15
@@ -14,7 +14,7 @@ PREVIEW_SIDE = 15
 WIDEST_GAP, ON_THE_SPOT, INSIDE_END_PIXEL = 1.35, 0.25, 0.55
 
 
-class Grid(Strict):
+class Grid(Tolerant):
     """Rows x cols cells, row 0 at the top; or a list of points, as one row."""
 
     rows: int
@@ -66,7 +66,7 @@ class Grid(Strict):
         return np.asarray((left + right <= WIDEST_GAP) | (np.minimum(left, right) <= near))
 
 
-def grid_for(request: ScanRequest, reach_deg: float) -> Grid:
+def grid_for(request: ScanSettings, reach_deg: float) -> Grid:
     """Lay out the request's cells, or refuse those that the prisms cannot reach."""
     if request.preview:
         pitch_deg = 2 * reach_deg / PREVIEW_SIDE

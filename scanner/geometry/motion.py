@@ -58,7 +58,11 @@ class Timeline:
         self.duration_s = float(self._times_s[-1])
 
     def _corner_speeds_squared(self, gain: Array, limits: MotionLimits) -> Array:
-        """Apply Grbl's junction rule, then what can be gained or shed (`gain`) along each leg."""
+        """Return the speed^2 at each corner, as Grbl's planner.c chooses it.
+
+        A corner that turns by t allows v^2 = a * deviation * cos(t/2) / (1 - cos(t/2)). From one corner to
+        the next, v^2 can change by at most `gain` = 2 * a * length.
+        """
         before, after = self._headings[:-1], self._headings[1:]
         half_turn_cosine = np.sqrt(np.clip((1 + np.sum(before * after, axis=1)) / 2, 0, 1 - 1e-9))
         change = after - before + 1e-12

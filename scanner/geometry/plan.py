@@ -6,24 +6,24 @@ from functools import cached_property
 import numpy as np
 
 from hscube.errors import InputError
-from scanner.config import Config
 from scanner.geometry.grid import Grid, grid_for
 from scanner.geometry.motion import REFERENCE_LIMITS, MotionLimits, move_seconds
 from scanner.geometry.path import SweepPlanner, stop_angles, stretches
 from scanner.geometry.risley import Risley
-from scanner.request import Mode, ScanRequest
+from scanner.models import Config, Estimate, Mode, ScanSettings
 
 LONGEST_SWEPT_BY_DEFAULT_MS = 50.0
 PREVIEW_EXPOSURE_MS = 10.0
 CALM_REVISIT_S = 12.0  # shorter than the passing of a small cloud, edges included
 # What an estimate assumes of the light and the devices.
 _SUNNY_AUTO_MS, _SUNNY_WHITE_MS, _DETECTOR_PIXELS = 200.0, 100.0, 3648
+_CUBE_BYTES_PER_VALUE = 3  # compressed, with its noise and flags; about 1 is usual
 _PANEL_TRIP_S, _PANEL_CHECKS_S, _COMMAND_S, _READOUT_S = 0.45, 1.0, 0.008, 0.002
 
 
 @dataclass(frozen=True)
 class Plan:
-    request: ScanRequest
+    request: ScanSettings
     config: Config
     limits: MotionLimits
     grid: Grid
@@ -77,14 +77,26 @@ class Plan:
 
     @property
     def disk_bytes(self) -> int:
-        """Room for raw.h5, a second copy while it grows, and both cubes at 9 bytes a value."""
+        """Room for raw.h5, a second copy while it grows or is compacted, and both cubes."""
         cells = self.grid.rows * self.grid.cols
         raw = 2 * _DETECTOR_PIXELS * (cells * len(self.exposures_ms) + self.spare_frames)
-        return 2 * raw + 2 * 9 * _DETECTOR_PIXELS * cells
+        return 2 * raw + 2 * _CUBE_BYTES_PER_VALUE * _DETECTOR_PIXELS * cells
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(
+            rows=self.grid.rows,
+            cols=self.grid.cols,
+            pitch_deg=None if self.grid.points_deg else self.grid.pitch_deg,
+            mode=self.mode,
+            pixels_total=self.pixels_total,
+            expected_s=round(self.expected_s, 1),
+            disk_bytes=self.disk_bytes,
+        )
 
 
 def plan_scan(
-    request: ScanRequest, config: Config, can_stream: bool, limits: MotionLimits = REFERENCE_LIMITS
+    request: ScanSettings, config: Config, can_stream: bool, limits: MotionLimits = REFERENCE_LIMITS
 ) -> Plan:
     """Plan the scan, or raise `InputError` if this rig cannot do it."""
     grid = grid_for(request, Risley(config.pointing).usable_reach_deg)
@@ -101,7 +113,10 @@ def plan_scan(
 
 
 def finest_sweep_deg(config: Config) -> float:
-    """Return the pitch below which one motor step is over a tenth of a pixel."""
+    """Return the pitch below which one motor step is over a tenth of a pixel.
+
+    Near the axis, a degree of one 10 degree wedge moves the beam by a little under 0.1 degrees.
+    """
     return round(0.8 / config.motors.steps_per_deg, 3)
 
 

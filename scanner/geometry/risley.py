@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hscube.cube import Array
-from scanner.config import Pointing
+from scanner.models import StoredPointing
 
 DESIGN_NM = 550.0  # the wavelength that is aimed; band registration brings the others to it
 # At the rim the prisms must turn ever faster for the same step of the beam.
 USABLE_SHARE_OF_REACH = 0.96
+# N-BK7's (B, C) in n^2 = 1 + sum(B * L^2 / (L^2 - C)), with L in micrometres (Sellmeier's equation).
 _SELLMEIER = ((1.03961212, 0.00600069867), (0.231792344, 0.0200179144), (1.01046945, 103.560653))
 
 
@@ -22,7 +23,11 @@ def _glass_index(wavelength_nm: ArrayLike) -> Array:
 
 
 def _trace(first_deg: Array, second_deg: Array, wedge_deg: float, wavelength_nm: ArrayLike) -> Array:
-    """Return u + iv. The flat faces are parallel, so only the two slanted ones bend the ray."""
+    """Return u + iv. The flat faces are parallel, so only the two slanted ones bend the ray.
+
+    Snell's law at the last face, for a ray d and the face's normal N, with c = d . N:
+    leaving = n * d + (sqrt(1 - n^2 * (1 - c^2)) - n * c) * N.
+    """
     index, wedge = _glass_index(wavelength_nm), np.radians(wedge_deg)
     bend = wedge - np.arcsin(np.sin(wedge) / index)
     across, along = np.sin(bend) * np.exp(1j * np.radians(first_deg)), np.cos(bend)
@@ -34,7 +39,7 @@ def _trace(first_deg: Array, second_deg: Array, wedge_deg: float, wavelength_nm:
 
 
 class Risley:
-    def __init__(self, pointing: Pointing) -> None:
+    def __init__(self, pointing: StoredPointing) -> None:
         self._wedge_deg = pointing.wedge_deg
         self._zero_deg = np.array(pointing.zero_deg)
         self._sense = -1 if pointing.mirrored else 1

@@ -1,1 +1,21 @@
-"""From raw frames to reflectance, indices and a verdict."""
+"""From raw.h5 to calibrated frames, the two cubes and the verdict."""
+
+from scanner.processing.detector import SATURATED_SHARE, Detector, Signals
+from scanner.processing.measured_cube import live_cube, measure_cube
+from scanner.processing.pipeline import ProcessingChoices, compare_methods, process_scan, publish_measured
+from scanner.processing.radiometry import panel_table
+from scanner.processing.verdict import MAX_UNWATCHED_DRIFT
+
+__all__ = [
+    "MAX_UNWATCHED_DRIFT",
+    "SATURATED_SHARE",
+    "Detector",
+    "ProcessingChoices",
+    "Signals",
+    "compare_methods",
+    "live_cube",
+    "measure_cube",
+    "panel_table",
+    "process_scan",
+    "publish_measured",
+]

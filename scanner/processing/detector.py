@@ -1,11 +1,13 @@
-"""From the detector's counts to a linear signal per millisecond."""
+"""From the detector's counts to a linear signal per millisecond, with the dark taken off."""
 
 import numpy as np
 from numpy.polynomial import polynomial
 
 from hscube.cube import Array
 from hscube.errors import InputError
-from scanner.detector import SpectrometerInfo
+from hscube.light import READ_NOISE_COUNTS
+from scanner.models import SpectrometerInfo
+from scanner.store import RawScan, StoredWhite
 
 SATURATED_SHARE = 0.98  # of full scale; a detector flattens just below it
 BROAD_BANDS = 6
@@ -39,13 +41,16 @@ class Detector:
         return np.asarray(self._dark[0, pixels] + exposures_ms[:, None] * self._dark[1, pixels])
 
     def offsets(self, masked_counts: Array, exposures_ms: Array) -> Array:
-        """Return each frame's own, noisy, dark offset from the stored pattern, given its masked pixels."""
+        """Return how far each frame's masked pixels lie above the stored dark. One frame's is noisy."""
         if not self.masked.size:
             return np.zeros(len(masked_counts))
         return np.asarray(np.mean(masked_counts - self._pattern(exposures_ms, self.masked), axis=1))
 
     def signal(self, counts: Array, exposures_ms: Array, offsets: Array, pixels: slice) -> Array:
-        """Return linear counts per millisecond, NaN where saturated. `counts` is (frame, those pixels)."""
+        """Return linear counts per millisecond, NaN where saturated. `counts` is (frame, those pixels).
+
+        With x = (counts - dark) * scale and the unit's own polynomial P, that is x / P(x) / exposure.
+        """
         exposures_ms = exposures_ms.astype(np.float32)
         lit = counts - self._pattern(exposures_ms, pixels)
         lit -= offsets.astype(np.float32)[:, None]
@@ -61,3 +66,56 @@ class Detector:
     def peak_share(self, counts: Array) -> float:
         """Return how much of full scale the brightest pixel uses."""
         return float(counts[..., self.broad].max() / self.info.saturation_counts)
+
+
+_DARK_BLOCK_S = 300.0  # the offset drifts with temperature, and is straight over this long
+_USUAL_DRIFT_COUNTS_S = 0.05  # assumed; it keeps a short scan's noise from being taken for a drift
+
+
+class Signals:
+    """A scan's frames as linear counts per millisecond, in some of the detector's pixels."""
+
+    def __init__(self, raw: RawScan) -> None:
+        self._raw = raw
+        self.detector = Detector(raw.spectrometer_info, raw.corrections.dark)
+        records = raw.records
+        masked = raw.counts(records, self.detector.masked)
+        own = self.detector.offsets(masked, records["exposure_ms"])
+        self._offsets = np.empty(len(records))
+        blocks = np.column_stack(
+            [records["segment"], records["exposure_ms"], records["time_s"] // _DARK_BLOCK_S]
+        )
+        block_of = np.unique(blocks, axis=0, return_inverse=True)[1].ravel()
+        # One frame's own offset is noisy enough to cap a restored cube at 40 dB, so pool them.
+        for block in np.unique(block_of):
+            members = block_of == block
+            self._offsets[members] = self._drifting_mean(records["time_s"][members], own[members])
+        # Two frames' masked pixels differ by read noise alone, with twice its variance.
+        changes = np.diff(masked - self._offsets[:, None], axis=0) * self.detector.info.counts_scale
+        self.read_noise = float(changes.std() / np.sqrt(2)) if changes.size > 200 else READ_NOISE_COUNTS
+
+    def _drifting_mean(self, times_s: Array, offsets: Array) -> Array:
+        """Fit a line by ridge regression: slope = sum(t * offset) / (sum(t^2) + noise^2 / usual drift^2)."""
+        times_s = times_s - times_s.mean()
+        ridge = (READ_NOISE_COUNTS / _USUAL_DRIFT_COUNTS_S) ** 2 / max(self.detector.masked.size, 1)
+        return np.asarray(offsets.mean() + times_s * (times_s @ offsets) / (times_s @ times_s + ridge))
+
+    def of(self, records: Array, pixels: slice) -> Array:
+        offsets = self._offsets[np.searchsorted(self._raw.records["time_s"], records["time_s"])]
+        return self.detector.signal(
+            self._raw.counts(records, pixels), records["exposure_ms"], offsets, pixels
+        )
+
+    def of_stored(self, white: StoredWhite, pixels: slice) -> Array:
+        summary, detector = white.summary, self.detector
+        if summary.spectrometer != detector.info.serial_number:
+            raise InputError(
+                f"That white is from spectrometer {summary.spectrometer}, and the scan from "
+                f"{detector.info.serial_number}. A white holds for one spectrometer only."
+            )
+        exposures_ms = np.full(len(white.counts), summary.exposure_ms, np.float32)
+        offset = detector.offsets(white.counts[:, detector.masked], exposures_ms).mean(keepdims=True)
+        return detector.signal(white.counts[:, pixels], exposures_ms, offset, pixels)
+
+    def broad(self, records: Array) -> Array:
+        return self.detector.broad_means(self.of(records, self.detector.broad))

@@ -1,14 +1,14 @@
-"""The attributes that say how a cube was made."""
+"""Say how a scan's cube was made."""
 
-import json
+import secrets
 from datetime import datetime
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
+from scanner.models import FORMAT_VERSION, PointingOutcome, Provenance, WhiteMode
 from scanner.processing.radiometry import Radiometry
-from scanner.store.layout import FORMAT_VERSION
-from scanner.store.raw import RawScan
+from scanner.store import EventName, RawScan
 
 _WHITE_NOTES = {
     "hand": "The white was held by hand before and after the scan.",
@@ -17,58 +17,73 @@ _WHITE_NOTES = {
 }
 
 
-def describe(raw: RawScan, radiometry: Radiometry, exposure_ms: float | None) -> dict[str, Any]:
-    header, grid, other = raw.header, raw.header.grid, radiometry.other_white
-    white_mode = "other" if other else header.request.white
-    levels = np.nansum(radiometry.signals.broad(raw.whites), axis=1)
-    changes = np.diff(levels) / levels[:-1]
-    if other:  # the scan's own whites still say how its light differed from that one's
-        detector = radiometry.signals.detector
-        broad = detector.broad_means(radiometry.signals.of_stored(other, detector.broad))
-        changes = np.nansum(broad.mean(axis=0)) / levels - 1
-    notes = [*(event.text for event in raw.events), _WHITE_NOTES.get(white_mode)]
-    age_s = (
-        other.age_s(datetime.fromisoformat(header.started_utc).timestamp()) if other else _white_age_s(raw)
+def provenance_of(radiometry: Radiometry, exposure_ms: float | None, panel_name: str | None) -> Provenance:
+    raw, other = radiometry.raw, radiometry.other_white
+    header, grid, info = raw.header, raw.header.grid, raw.spectrometer_info
+    white_mode: WhiteMode | Literal["other"] = "other" if other else header.request.white
+    notes = [*(event.text for event in raw.events), _WHITE_NOTES.get(white_mode, "")]
+    if raw.damaged_frames:
+        notes.append(f"{raw.damaged_frames:,} of {raw.frame_count:,} frames are damaged, and were left out.")
+    started_s = datetime.fromisoformat(header.started_utc).timestamp()
+    return Provenance(
+        format_version=FORMAT_VERSION,
+        results_id=secrets.token_hex(8),
+        software=header.software,
+        spectrometer=f"{info.model} {info.serial_number}",
+        started_utc=header.started_utc,
+        duration_s=raw.duration_s,
+        raw_frames=raw.frame_count,
+        complete=raw.is_complete,
+        damaged_frames=raw.damaged_frames,
+        mode=header.mode,
+        exposures_ms=header.exposures_ms if exposure_ms is None else [exposure_ms],
+        pitch_deg=grid.pitch_deg,
+        centre_u_deg=grid.centre_deg[0],
+        centre_v_deg=grid.centre_deg[1],
+        pixels_unreachable=int((~grid.reachable).sum()),
+        bands_registered=header.processing.register_bands and not grid.points_deg,
+        white_mode=white_mode,
+        light_watched=white_mode == "panel",
+        white_age_s=other.summary.age_s(started_s) if other else _white_age_s(raw),
+        max_white_age_s=header.light.max_white_age_s,
+        white_drift=_white_drift(radiometry),
+        white_peak_share=radiometry.signals.detector.peak_share(
+            other.counts if other else raw.counts(raw.whites)
+        ),
+        panel_calibration=panel_name,
+        flat_field=raw.corrections.flat_gains.size > 0,
+        stored_dark=raw.corrections.dark.size > 0,
+        pointing_check=_pointing_check(raw),
+        notes=list(dict.fromkeys(filter(None, notes))),
     )
-    white_counts = other.counts if other else raw.counts(raw.whites)
-    return {
-        "format_version": FORMAT_VERSION,
-        "software": header.software,
-        "spectrometer": f"{header.spectrometer.model} {header.spectrometer.serial_number}",
-        "started_utc": header.started_utc,
-        "duration_s": raw.duration_s,
-        "mode": header.mode,
-        "exposures_ms": header.exposures_ms if exposure_ms is None else [exposure_ms],
-        "pitch_deg": grid.pitch_deg,
-        "centre_u_deg": grid.centre_deg[0],
-        "centre_v_deg": grid.centre_deg[1],
-        "pixels_unreachable": int((~grid.reachable).sum()),
-        "bands_registered": int(header.processing.register_bands and not grid.points_deg),
-        "white_mode": white_mode,
-        "light_watched": int(white_mode == "panel"),
-        "white_age_s": age_s,
-        "white_drift": float(np.abs(changes).max(initial=0)),
-        "white_peak_share": radiometry.signals.detector.peak_share(white_counts),
-        "flat_field": int(raw.corrections.flat_gains.size > 0),
-        "stored_dark": int(raw.corrections.dark.size > 0),
-        "pointing_check": _pointing_check(raw),
-        "notes": json.dumps(list(dict.fromkeys(filter(None, notes)))),
-    }
+
+
+def _white_drift(radiometry: Radiometry) -> float:
+    """Return the largest change between successive whites, or between the scan's own and another white."""
+    signals = radiometry.signals
+    levels = np.nansum(signals.broad(radiometry.raw.whites), axis=1)
+    changes = np.diff(levels) / levels[:-1]
+    if other := radiometry.other_white:
+        broad = signals.detector.broad_means(signals.of_stored(other, signals.detector.broad))
+        changes = np.nansum(broad.mean(axis=0)) / levels - 1
+    return float(np.abs(changes).max(initial=0))
 
 
 def _white_age_s(raw: RawScan) -> float:
     """Return the greatest age of a stored white. Where none follows it, it ages until the last pixel."""
     ages_s = [0.0]
     for event in raw.events:
-        if event.name == "stored white":
+        if event.name == EventName.STORED_WHITE_USED:
             times_s = raw.records["time_s"][raw.records["segment"] == event.segment]
             in_use_s = np.ptp(times_s) if raw.header.request.white == "target" and times_s.size else 0
             ages_s.append(event.values[0] + float(in_use_s))
     return max(ages_s)
 
 
-def _pointing_check(raw: RawScan) -> str:
-    if raw.segments_with("pointing failed"):
+def _pointing_check(raw: RawScan) -> PointingOutcome:
+    if raw.segments_with(EventName.POINTING_FAILED):
         return "failed"
-    checked = np.isin(raw.scene["segment"], raw.segments_with("pointing passed"))  # a crash leaves no check
+    checked = np.isin(
+        raw.scene["segment"], raw.segments_with(EventName.POINTING_PASSED)
+    )  # a crash leaves no check
     return "not checked" if not checked.any() else "passed" if checked.all() else "partly checked"

@@ -1,30 +1,63 @@
-"""Calibrate a scan's frames: white, flat field and panel, with each value's noise."""
+"""The light that each frame is divided by, and each value's noise: white, flat field and panel."""
 
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from numpy.polynomial import legendre
+from scipy.interpolate import LinearNDInterpolator, NearestNDInterpolator, make_interp_spline
 from scipy.ndimage import uniform_filter1d
 
 from hscube.cube import Array
 from hscube.errors import HsscanError
 from hscube.light import ELECTRONS_PER_COUNT
-from scanner.processing.flat import FlatField
-from scanner.processing.signals import Signals
-from scanner.store.raw import RawScan
-from scanner.store.references import StoredWhite
+from hscube.spectra import read_panel
+from scanner.processing.detector import Signals
+from scanner.store import RawScan, StoredWhite
+
+
+class FlatField:
+    """A full-field target's gains, interpolated between its points and its broad bands."""
+
+    def __init__(self, directions_deg: Array, gains: Array, broad_nm: Array, wavelengths_nm: Array) -> None:
+        self._between = LinearNDInterpolator(directions_deg, gains)
+        self._nearest = NearestNDInterpolator(directions_deg, gains)
+        spread = make_interp_spline(broad_nm, np.eye(len(broad_nm)), k=1)
+        self._to_channels = spread(np.clip(wavelengths_nm, broad_nm[0], broad_nm[-1])).T
+
+    def at(self, directions_deg: Array) -> Array:
+        gains = self._between(directions_deg)
+        gains = np.where(np.isnan(gains), self._nearest(directions_deg), gains)
+        return np.asarray(gains @ self._to_channels, np.float32)
+
+
+def panel_table(path: Path | None) -> Array:
+    """Return (2, sample): wavelengths in nm, and reflectance. It is empty where there is no file."""
+    if path is None:
+        return np.empty(0)
+    panel = read_panel(path)
+    return np.array([panel.wavelengths_nm, panel.values])
+
 
 _SKY_COLOUR_DEGREE = 3  # a cloud changes the light's spectrum smoothly
-_WEAKEST_WHITE_SNR = 10.0
+_WEAKEST_WHITE_SNR = 10.0  # a weaker white would put over 10% of error into every pixel of its band
+_PLAUSIBLE_COUNTS_PER_ELECTRON = (0.01, 5.0)  # assumed; wide enough for any 16-bit spectrometer
 _SHOT_NOISE_SMOOTHING = 15  # channels; weights that follow a value's own noise would bias a merge
 
 
 class Radiometry:
     """Reflectance = signal / (white at the frame's time x flat field) x the panel's reflectance."""
 
-    def __init__(self, raw: RawScan, panel_table: Array, other_white: StoredWhite | None = None) -> None:
-        self._raw, self.signals, self.other_white = raw, Signals(raw), other_white
-        self.pixels = self.signals.detector.pixels_within(raw.header.processing.range_nm)
+    def __init__(
+        self,
+        raw: RawScan,
+        panel_table: Array,
+        other_white: StoredWhite | None = None,
+        every_nth_band: int = 1,
+    ) -> None:
+        self.raw, self.signals, self.other_white = raw, Signals(raw), other_white
+        in_range = self.signals.detector.pixels_within(raw.header.processing.range_nm)
+        self.pixels = slice(in_range.start, in_range.stop, every_nth_band)
         self.wavelengths_nm = self.signals.detector.wavelengths_nm[self.pixels]
         self.panel = np.ones(len(self.wavelengths_nm), np.float32)
         if panel_table.size:
@@ -35,7 +68,7 @@ class Radiometry:
             self._fit_whites(*self._signals_of(other_white), np.ones(len(other_white.counts), bool))
         elif len(whites := raw.whites):
             signals = self.signals.of(whites, self.pixels) / self._flat(whites["direction_deg"])
-            self._fit_whites(signals, whites["exposure_ms"], raw.sound_whites)
+            self._fit_whites(signals, whites["exposure_ms"], raw.confirmed_whites)
         else:
             raise HsscanError(
                 "The scan has no usable white, so it has no reflectance. Resume it to take one."
@@ -47,11 +80,15 @@ class Radiometry:
         )
         return signals, np.full(len(signals), white.summary.exposure_ms, np.float32)
 
-    def _fit_whites(self, signals: Array, exposures_ms: Array, sound: Array) -> None:
-        """Model each white as one pooled spectrum, whose noise is low, times its own smooth gain."""
+    def _fit_whites(self, signals: Array, exposures_ms: Array, confirmed: Array) -> None:
+        """Fit white_i(nm) = pooled(nm) * sum_k gain_ik * L_k(nm), by least squares weighted by SNR.
+
+        The L_k are Legendre polynomials. Pooling keeps the white's noise low, which matters because every
+        pixel shares it; the gains follow the light.
+        """
         saturated = np.isnan(signals)
         # A white that touched full scale as the sun came out must not blind the whole scan in those bands.
-        pooled = sound & (saturated.sum(axis=1) <= np.median(saturated[sound].sum(axis=1)))
+        pooled = confirmed & (saturated.sum(axis=1) <= np.median(saturated[confirmed].sum(axis=1)))
         counts = exposures_ms[pooled] @ signals[pooled]
         variance = pooled.sum() * self.signals.read_noise**2 + np.abs(counts) / ELECTRONS_PER_COUNT
         snr = counts / np.sqrt(variance)
@@ -79,16 +116,16 @@ class Radiometry:
         self._counts_per_electron = self._photon_transfer(misfit_counts, white_counts)
 
     def _photon_transfer(self, misfit_counts: Array, counts: Array) -> float:
-        """Measure the detector's gain from how the whites scatter about their model."""
+        """Return counts per electron, g, from the whites' scatter: variance = read noise^2 + g * counts."""
         frames = len(counts)
         if frames < 4:
             return 1 / ELECTRONS_PER_COUNT
         variance = np.mean(misfit_counts**2) * frames / (frames - 1) - self.signals.read_noise**2
-        return float(np.clip(variance / counts.mean(), 0.01, 5))
+        return float(np.clip(variance / counts.mean(), *_PLAUSIBLE_COUNTS_PER_ELECTRON))
 
     @cached_property
     def _flat_field(self) -> FlatField | None:
-        corrections = self._raw.corrections
+        corrections = self.raw.corrections
         if not corrections.flat_gains.size:
             return None
         return FlatField(
@@ -111,11 +148,11 @@ class Radiometry:
         return np.asarray(gains.astype(np.float32) @ self._shapes * self._flat(records["direction_deg"]))
 
     def _gains_at(self, records: Array) -> Array:
-        whites, times_s = self._raw.whites, records["time_s"]
+        whites, times_s = self.raw.whites, records["time_s"]
         before = np.maximum(np.searchsorted(whites["time_s"], times_s) - 1, 0)
         after = np.minimum(before + 1, len(whites) - 1)
-        # A white from after a pause says nothing of the light before it, unless it was held by hand.
-        linked = (whites["segment"][after] == records["segment"]) | (self._raw.header.request.white == "hand")
+        # Do not interpolate across a pause. Only a hand-held closing white is always taken after one.
+        linked = (whites["segment"][after] == records["segment"]) | (self.raw.header.request.white == "hand")
         times_s = np.where(linked, times_s, whites["time_s"][before])
         return np.column_stack([np.interp(times_s, whites["time_s"], each) for each in self._gains.T])
 
@@ -129,9 +166,3 @@ class Radiometry:
         variance *= self._counts_per_electron
         variance += self.signals.read_noise**2
         return signal, variance / exposures_ms**2
-
-    def reflectance(self, records: Array) -> tuple[Array, Array]:
-        """Return reflectance and its variance, (frame, band). Only bands in `has_white` mean anything."""
-        signal, variance = self.signal(records)
-        scale = self.panel / self.white(records)
-        return signal * scale, variance * scale**2

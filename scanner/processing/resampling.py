@@ -1,20 +1,28 @@
-"""Cubic resampling that carries noise and flags along."""
+"""Cubic resampling that carries noise and flags along, and the registration of bands that uses it.
 
-from typing import NamedTuple
+The wedges bend blue more than infrared, so each band is scaled about the axis to where 550 nm looked.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
+from threadpoolctl import threadpool_limits
 
-from hscube.cube import Array, Flag
+from hscube.cube import Array, Flag, FlagBits
+from scanner.geometry import Grid, Risley
+from scanner.processing.frames import Layers
 
 VOID = Flag.MISSING | Flag.SATURATED  # these values hold 0 until the cube is finished, then NaN
-_TAINTING_WEIGHT = 0.05  # a doubtful value that counts for less cannot spoil its neighbour
-
-
-class Layers(NamedTuple):
-    values: Array
-    variance: Array
-    flags: Array
+_SPREADING_WEIGHT = 0.05  # a flag spreads to each value that takes at least this share from the flagged one
+_MOST_THREADS = 4  # memory is the limit beyond this
+_SHIFT_STEP = 0.008  # pixels; bands whose shifts differ by less share their weights
+_MOST_GROUPS = 300  # bounds the time on a large grid
+Job = TypeVar("Job")
 
 
 class Spline:
@@ -25,9 +33,13 @@ class Spline:
         self._basis = make_interp_spline(knots, np.eye(len(knots)), k=min(3, len(knots) - 1))
 
     def weights(self, targets: Array, smear: float = 0.0) -> Array:
-        """Return (target, knot). Each value is taken to be the mean over a width of `smear`."""
+        """Return (target, knot). Each value is taken to be the mean over a width of `smear`.
+
+        A mean over the width w is s + w^2 / 24 * s'' to second order, so that term is taken off again.
+        At a distance d past an end e, the value is s(e) + (s(e) - s(e - d)) / 2.
+        """
         inside = np.clip(targets, self._knots[0], self._knots[-1])
-        # Half way between holding the end's value, which suits a rough scene, and following a smooth one.
+        # Holding the end's value suits a rough scene and following its slope a smooth one: take the mean.
         mirrored = np.clip(inside - np.clip(targets - inside, -1, 1), self._knots[0], self._knots[-1])
         weights = 1.5 * self._basis(inside) - 0.5 * self._basis(mirrored)
         if smear and self._basis.k == 3:
@@ -45,13 +57,47 @@ def resample(weights: Array, source: Layers) -> Layers:
     new_flags = flags[weights.argmax(axis=1)]
     present = Flag(int(np.bitwise_or.reduce(flags, axis=None)))
     for flag in present & ~VOID:
-        tainted = np.abs(weights) @ (flags & np.uint8(flag) > 0).astype(np.float32) > _TAINTING_WEIGHT
-        new_flags |= tainted * np.uint8(flag)
+        touched = np.abs(weights) @ (flags & FlagBits(flag) > 0).astype(np.float32) > _SPREADING_WEIGHT
+        new_flags |= touched * FlagBits(flag)
     if present & VOID:
-        void = (flags & np.uint8(VOID) > 0).astype(np.float32)
-        own = new_flags & np.uint8(VOID) == 0
+        void = (flags & FlagBits(VOID) > 0).astype(np.float32)
+        own = new_flags & FlagBits(VOID) == 0
+        # The void values hold 0, so scale the others' weights up to a sum of 1, but at most tenfold.
         scale = own / np.maximum(1 - weights @ void, 0.1)
         new_values *= scale
         new_variance *= scale**2
-        new_flags |= (own & (np.abs(weights) @ void > _TAINTING_WEIGHT)) * np.uint8(Flag.EXTENDED)
+        new_flags |= (own & (np.abs(weights) @ void > _SPREADING_WEIGHT)) * FlagBits(Flag.EXTENDED)
     return Layers(*(layer.reshape(shape) for layer in (new_values, new_variance, new_flags)))
+
+
+def in_parallel(work: Callable[[Job], None], jobs: Iterable[Job]) -> None:
+    # On a busy laptop, BLAS threads that wait for each other take ten times as long over small products.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        list(pool.map(work, jobs))
+
+
+def register_bands(cube: Layers, wavelengths_nm: Array, grid: Grid, risley: Risley) -> None:
+    """Correct (row, col, band) layers in place. Border values that had to be extended are flagged."""
+    furthest_deg = float(np.linalg.norm(grid.directions_deg, axis=-1)[grid.reachable].max())
+    shrinks = 1 / risley.magnification(wavelengths_nm, furthest_deg)
+    step = max(_SHIFT_STEP * grid.pitch_deg / max(furthest_deg, 1e-3), np.ptp(shrinks) / _MOST_GROUPS)
+    groups = np.round((shrinks - 1) / step)
+    starts = np.flatnonzero(np.diff(groups, prepend=np.nan))
+    rows, cols = np.arange(grid.rows), np.arange(grid.cols)
+    down, across = Spline(rows), Spline(cols)
+
+    def correct(bands: tuple[int, int]) -> None:
+        start, stop = bands
+        shrink = 1 + groups[start] * step
+        part = Layers(*(layer[:, :, start:stop] for layer in cube))
+        for spline, sources in (
+            (down, grid.row_at(grid.v_at(rows) * shrink)),
+            (across, grid.col_at(grid.u_at(cols) * shrink)),
+        ):
+            part = resample(spline.weights(sources), part)
+            part.flags[(sources < -0.5) | (sources > len(sources) - 0.5)] |= FlagBits(Flag.EXTENDED)
+            part = Layers(*(layer.swapaxes(0, 1) for layer in part))
+        for layer, corrected in zip(cube, part, strict=True):
+            layer[:, :, start:stop] = corrected
+
+    in_parallel(correct, pairwise([*starts.tolist(), len(groups)]))

@@ -18,7 +18,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import psutil
 
 from hscube.errors import HsscanError
-from scanner.acquire.control import Stopped
+from scanner.models import Stopped
 from scanner.service.outage import real_time_s
 
 Host = TypeVar("Host")
@@ -36,7 +36,7 @@ class ChildLost(HsscanError):
 
 
 class UnexpectedFault(HsscanError):
-    """The work raised what nobody foresaw, so the state that it left is in doubt."""
+    """The work raised an unforeseen error, so the state of the child is unknown."""
 
 
 @dataclass
@@ -99,7 +99,7 @@ class Child(Generic[Host]):
             message, now_s = self._receive(), real_time_s()
             if isinstance(message, _Result):
                 return message
-            # Tested before the message counts, so that a laptop's sleep is seen as a break in the work.
+            # Check the silence first: after a laptop's sleep, a waiting message must not hide the break.
             if now_s - heard_s > patience.silence_s:
                 raise ChildLost(f"{self._name} gave no sign of life for {now_s - heard_s:.0f} s.")
             if isinstance(message, logging.LogRecord):

@@ -3,17 +3,12 @@
 import gc
 import time
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
-from hscube.atomic import discard_partials
-from scanner.acquire.calibration.records import Knowledge, PointingCheck
-from scanner.devices.connect import RigOptions, open_rig
-from scanner.devices.interfaces import DeviceError, StreamingMotors
-from scanner.request import ScanRequest
+from hscube.atomic import discard_leftovers
+from scanner.devices import DeviceError, RigOptions, StreamingMotors, open_rig
+from scanner.models import CalibrationHints, DeviceStatus, PointingCheck, ReferenceKind, ScanSettings
 from scanner.service.child import Parent, raise_priority
-from scanner.service.records import DeviceStatus, ReferenceKind
-from scanner.store.folder import RAW
-from scanner.store.references import References
+from scanner.store import References, ScanFolder
 
 PROBE_EXPOSURE_MS = 10.0
 
@@ -29,13 +24,12 @@ class DeviceHost:
         self._pointing_check: PointingCheck | None = None
 
     def connect(self) -> DeviceStatus:
-        import scanner.acquire.references  # loaded now, while the watchdog is patient
-        import scanner.acquire.scan  # noqa: F401
+        import scanner.acquire  # noqa: F401 (loaded now, while the watchdog allows for connecting)
 
         self.disconnect()
         self._rig = self._open.enter_context(open_rig(self._options))
         if self._options.config.camera.index is not None:
-            from scanner.acquire.calibration.check import check_pointing
+            from scanner.acquire.calibration import check_pointing
 
             self._pointing_check = check_pointing(self._rig, self._options)
         return self.status()
@@ -64,23 +58,23 @@ class DeviceHost:
         spectrometer.read_fresh()
         return self.status()
 
-    def scan(self, request: ScanRequest, folder: Path, confirmed: bool) -> DeviceStatus:
-        from scanner.acquire.scan import run_scan
+    def scan(self, request: ScanSettings, folder: ScanFolder, confirmed: bool) -> DeviceStatus:
+        from scanner.acquire import run_scan
 
-        discard_partials(folder / RAW)
+        discard_leftovers(folder.path)  # of a device process that was killed as it wrote
         config = self._references.apply(self._options.config)
         run_scan(self._rig, config, request, folder, self._references, self._parent, confirmed)
         return self.status()
 
-    def capture(self, kind: ReferenceKind, request: ScanRequest) -> DeviceStatus:
-        from scanner.acquire.references import capture_reference
+    def capture(self, kind: ReferenceKind, request: ScanSettings) -> DeviceStatus:
+        from scanner.acquire import capture_reference
 
         config = self._references.apply(self._options.config)
         capture_reference(self._rig, config, kind, request, self._references, self._parent)
         return self.status()
 
-    def calibrate(self, knowledge: Knowledge) -> DeviceStatus:
-        from scanner.acquire.calibration.procedure import calibrate
+    def calibrate(self, hints: CalibrationHints) -> DeviceStatus:
+        from scanner.acquire.calibration import calibrate
 
-        calibrate(self._rig, self._options, self._parent, knowledge)
+        calibrate(self._rig, self._options, self._parent, hints)
         return self.status()

@@ -1,27 +1,33 @@
 """One scan or one reference with no daemon: the same device process, recovery and worker, but no queue."""
 
 import os
+import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Protocol
 
+import restore
 from hscube.errors import InputError
-from scanner.acquire.control import Control, NeedsUser, Stopped
-from scanner.devices.connect import RigOptions
-from scanner.request import ScanRequest
-from scanner.service.admission import check_room, estimate, nearest_existing
-from scanner.service.locks import SCAN_LOCK, own_rig, own_scan
-from scanner.service.logs import SCAN_LOG, scan_log
+from scanner.devices import RigOptions
+from scanner.geometry import plan_scan
+from scanner.models import Control, Estimate, NeedsUser, ReferenceKind, ScanSettings, Stopped
+from scanner.service.locks import own_rig
+from scanner.service.logs import scan_log
 from scanner.service.outage import MAX_OUTAGE_S, real_time_s
-from scanner.service.records import ReferenceKind, Summary
 from scanner.service.supervisor import DevicesMissing, DeviceSupervisor
 from scanner.service.worker import Worker
-from scanner.store.folder import LABELS, RAW, RESTORED, holds_scan, write_labels
-from scanner.store.raw import RawScan
+from scanner.store import References, ScanFolder, nearest_existing, require_room
 
 LOOK_AGAIN_S = 0.1
+
+
+def estimate(request: ScanSettings, options: RigOptions, can_stream: bool = True) -> Estimate:
+    """Return what a scan would cover and cost, or refuse what the rig cannot do."""
+    restore.method_named(request.method)
+    references = References(options.data_dir)
+    return plan_scan(request, references.apply(options.config), can_stream, references.limits()).estimate
 
 
 class Operator(Control, Protocol):
@@ -35,61 +41,82 @@ class Operator(Control, Protocol):
         """Ask for something to be done, and return whether the work may go on."""
 
 
-def check_free(folder: Path) -> None:
-    if not (existing := nearest_existing(folder)).is_dir() or not os.access(existing, os.W_OK):
+def require_free_folder(path: Path) -> None:
+    if not (existing := nearest_existing(path)).is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"{existing} is not a folder that you can write to. Choose another --out.")
-    if holds_scan(folder):
+    if ScanFolder(path).holds_data:
         raise InputError(
-            f"{folder} already holds a scan. Choose another --out, or finish it with `hsscan scan --resume`."
+            f"{path} already holds a scan. Choose another --out, or finish it with `hsscan scan --resume`."
         )
 
 
-def request_to_finish(folder: Path) -> ScanRequest:
-    raw = RawScan(folder)
-    if raw.segments_with("complete") and (folder / RESTORED).exists():
-        raise InputError(f"The scan in {folder} is complete. `hsscan process` computes its results again.")
-    return raw.header.request
+def request_to_finish(folder: ScanFolder) -> ScanSettings:
+    """Return an interrupted scan's settings, with the labels that it has now."""
+    raw = folder.raw()
+    if raw.is_complete and folder.results().is_whole:
+        raise InputError(
+            f"The scan in {folder.path} is complete. `hsscan process` computes its results again."
+        )
+    return raw.header.request.model_copy(update=dict(folder.labels(unsaved=raw.header.request)))
 
 
 def scan_into(
-    folder: Path, request: ScanRequest, options: RigOptions, operator: Operator, confirmed: bool = False
-) -> Summary:
+    folder: ScanFolder,
+    request: ScanSettings,
+    options: RigOptions,
+    operator: Operator,
+    confirmed: bool = False,
+) -> None:
     """Make or finish the scan in `folder`, and process it."""
-    disk_bytes = estimate(request, options, can_stream=True).disk_bytes
-    if not (folder / RAW).exists():
-        check_room(folder, disk_bytes, options.config.service.keep_free_mb)
-    with own_rig(options), _working_in(folder), closing(Worker()) as worker:
-        if not (folder / RAW).exists():
-            write_labels(folder, request.labels)
-        with closing(DeviceSupervisor(options)) as devices:
-
-            def attempt(confirmed: bool) -> None:
-                devices.scan(request, folder, disk_bytes, confirmed, operator.report, operator.stop_requested)
-
-            _persist(attempt, devices, operator, confirmed)
+    disk_bytes = estimate(request, options).disk_bytes
+    if not folder.has_raw:
+        require_room(folder.path, "This scan", disk_bytes, options.config.service.keep_free_mb)
+    with own_rig(options), closing(Worker()) as worker, ThreadPoolExecutor(1) as warming:
+        has_failed = threading.Event()
+        warming.submit(worker.keep_warm, has_failed.is_set)  # torch loads while the rig scans
+        try:
+            _measure(folder, request, options, operator, confirmed, disk_bytes)
+        except BaseException:
+            has_failed.set()
+            raise
         operator.announce("restoring")
-        return worker.process(folder, request.method, operator.stop_requested)
+        warming.shutdown()
+        with scan_log(folder):
+            worker.process(folder, None, True, operator.stop_requested)
+            if request.has_several_exposures:
+                operator.announce("comparing the methods")
+                worker.compare(folder, operator.stop_requested)
 
 
-def capture(kind: ReferenceKind, request: ScanRequest, options: RigOptions, operator: Control) -> None:
+def _measure(
+    folder: ScanFolder,
+    request: ScanSettings,
+    options: RigOptions,
+    operator: Operator,
+    confirmed: bool,
+    disk_bytes: int,
+) -> None:
+    with folder.claimed(), scan_log(folder), closing(DeviceSupervisor(options)) as devices:
+        if not folder.has_raw:
+            folder.relabel(request.labels)
+        while True:
+            try:
+                return devices.scan(
+                    request, folder, disk_bytes, confirmed, operator.report, operator.stop_requested
+                )
+            except NeedsUser as question:
+                confirmed = operator.confirms(str(question))
+                if not confirmed:
+                    raise
+            except DevicesMissing:
+                confirmed = False
+                if not operator.has_seen_progress() or not _devices_return(devices, operator):
+                    raise
+
+
+def capture_now(kind: ReferenceKind, request: ScanSettings, options: RigOptions, operator: Control) -> None:
     with own_rig(options), closing(DeviceSupervisor(options)) as devices:
         devices.capture(kind, request, operator.report, operator.stop_requested)
-
-
-def _persist(
-    attempt: Callable[[bool], None], devices: DeviceSupervisor, operator: Operator, confirmed: bool
-) -> None:
-    while True:
-        try:
-            return attempt(confirmed)
-        except NeedsUser as question:
-            confirmed = operator.confirms(str(question))
-            if not confirmed:
-                raise
-        except DevicesMissing:
-            confirmed = False
-            if not operator.has_seen_progress() or not _devices_return(devices, operator):
-                raise
 
 
 def _devices_return(devices: DeviceSupervisor, operator: Operator) -> bool:
@@ -101,20 +128,3 @@ def _devices_return(devices: DeviceSupervisor, operator: Operator) -> bool:
         time.sleep(LOOK_AGAIN_S)
         devices.tend(operator.stop_requested)
     return real_time_s() < until_s
-
-
-@contextmanager
-def _working_in(folder: Path) -> Iterator[None]:
-    """Own the folder and log into it. A scan that never began leaves nothing behind."""
-    absent = [folder / name for name in (LABELS, SCAN_LOG) if not (folder / name).exists()]
-    is_new = not folder.exists()
-    try:
-        with own_scan(folder), scan_log(folder):
-            yield
-    finally:
-        if not (folder / RAW).exists() and not (folder / SCAN_LOCK).exists():
-            with suppress(OSError):
-                for path in absent:
-                    path.unlink(missing_ok=True)
-                if is_new:
-                    folder.rmdir()

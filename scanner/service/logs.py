@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-SCAN_LOG = "scan.log"
+from scanner.store import ScanFolder
+
 FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
 
 _log = logging.getLogger("scanner")
@@ -27,9 +28,9 @@ def log_daemon(data_dir: Path) -> None:
 class _ScanLog(logging.Handler):
     """Opens its file for each line: on Windows an open file would keep its folder from the trash."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: ScanFolder) -> None:
         super().__init__()
-        self._path, self._thread = folder / SCAN_LOG, threading.get_ident()
+        self._path, self._thread = folder.log_file, threading.get_ident()
 
     def emit(self, record: logging.LogRecord) -> None:
         if threading.get_ident() == self._thread:
@@ -38,7 +39,7 @@ class _ScanLog(logging.Handler):
 
 
 @contextmanager
-def scan_log(folder: Path) -> Iterator[None]:
+def scan_log(folder: ScanFolder) -> Iterator[None]:
     """Copy what this thread, and the child that it is calling, log into the scan's folder."""
     handler = _ScanLog(folder)
     _log.addHandler(handler)

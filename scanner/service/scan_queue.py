@@ -3,22 +3,31 @@
 import hashlib
 import logging
 import secrets
-import shutil
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from hscube.errors import InputError
-from scanner.acquire.control import Progress
-from scanner.request import Labels
-from scanner.service.catalogue import Catalogue
-from scanner.service.errors import Conflict, disk_advice
+from scanner.models import (
+    Change,
+    Conflict,
+    Estimate,
+    Labels,
+    NotFound,
+    Progress,
+    RestorationFailed,
+    ScanOrder,
+    ScanRecord,
+    ScanSettings,
+    Series,
+    Stop,
+    disk_advice,
+)
+from scanner.service.catalogue import RESUME_IF_THERE, Catalogue
 from scanner.service.logs import scan_log
 from scanner.service.outage import MAX_OUTAGE_S, TOO_LONG, real_time_s
-from scanner.service.records import Estimate, Scan, ScanOrder, State, Stop, Summary
-from scanner.store.folder import LABELS, RAW, read_labels, write_labels
 
 STOP_WAIT_S = 1.0  # about two pixels: long enough for the answer to show the new state as a rule
 
@@ -38,20 +47,20 @@ class ScanQueue:
 
     # What a user does.
 
-    def add(self, order: ScanOrder, admit: Callable[[], Estimate], key: str | None = None) -> Scan:
+    def add(self, order: ScanOrder, admit: Callable[[], Estimate], key: str | None = None) -> ScanRecord:
         """Queue a scan that `admit` allows, unless `key` shows that this is a retry."""
         digest = key and hashlib.sha256(order.model_dump_json().encode()).hexdigest()
         with self.changed:
             earlier = key and next((scan for scan in self._scans.all() if scan.idempotency_key == key), None)
             if not earlier:
-                return self._create(order, admit(), idempotency_key=key, order_digest=digest)
+                return self._create(order, order.repeat, admit(), key=key, digest=digest)
             if earlier.order_digest != digest:
                 raise InputError(
                     f"This Idempotency-Key belongs to scan {earlier.id}, which asked for something else."
                 )
             return earlier
 
-    def stop(self, scan_id: str, state: Stop) -> Scan:
+    def stop(self, scan_id: str, state: Stop) -> ScanRecord:
         """Pause or cancel. A running scan takes the state once its file is closed."""
         with self.changed:
             scan = self._scans[scan_id]
@@ -59,48 +68,44 @@ class ScanQueue:
             if not scan.unfinished or scan.stopping == "cancelled" or already:
                 raise _conflict(scan, state)
             if scan.state != "running":
-                stopped = self._enter(scan_id, state)
-                self._hand_over_hold(scan_id, state)
+                stopped = self._enter(scan, Change(state, holds_queue=scan.holds_queue and state == "paused"))
+                if state == "cancelled":
+                    self._hand_over_hold(scan_id, state)
                 return stopped
-            self._scans.save(scan_id, stopping=state)
+            self._scans.save(scan.asked_to_stop(state))
             self.changed.wait_for(lambda: not self._scans[scan_id].stopping, STOP_WAIT_S)
             return self._scans[scan_id]
 
-    def resume(self, scan_id: str) -> Scan:
+    def resume(self, scan_id: str) -> ScanRecord:
         with self.changed:
             scan = self._scans[scan_id]
             if scan.stopping == "paused":
-                return self._scans.save(scan_id, stopping=None)
+                return self._scans.save(scan.asked_to_stop(None))
             if scan.state != "paused":
                 raise _conflict(scan, "resumed")
             if scan.asks_user:
                 self._confirmed.add(scan_id)
             return self._release(scan)
 
-    def ask_to_process(self, scan_id: str, method: str | None, overwrite: bool) -> Scan:
+    def ask_to_process(self, scan_id: str, method: str | None, overwrite: bool) -> ScanRecord:
         with self.changed:
             scan = self._scans[scan_id]
             if not scan.at_rest:
                 raise _conflict(scan, "processed")
             if not scan.pixels_done:
                 raise Conflict(f"Scan {scan_id} has no measured pixel.")
-            if scan.state == "done" and not overwrite:
+            if scan.state == "done" and not overwrite and self._scans.folder(scan_id).results().is_whole:
                 raise Conflict(f'Scan {scan_id} has its results. Send "overwrite": true to replace them.')
             if method:
                 self._methods[scan_id] = method
             self.changed.notify_all()
-            return self._scans.save(scan_id, processing=True)
+            return self._scans.save(scan.with_worker(processing=True))
 
-    def relabel(self, scan_id: str, changes: Labels) -> Scan:
+    def relabel(self, scan_id: str, changes: Labels) -> ScanRecord:
         """Change the labels that are set in `changes`."""
-        update = {name: getattr(changes, name) for name in changes.model_fields_set}
         with self.changed:
-            folder, labels = self._scans.root / self._scans[scan_id].id, self._scans[scan_id].labels
-            if (folder / LABELS).exists():  # it may have been edited by hand
-                labels = read_labels(folder)
-            labels = labels.model_copy(update=update)
-            write_labels(folder, labels)
-            return self._scans.save(scan_id, **dict(labels))
+            scan = self._scans[scan_id]
+            return self._scans.save(scan.with_labels(self._scans.folder(scan_id).relabel(changes, scan)))
 
     def delete(self, scan_id: str) -> None:
         with self.changed:
@@ -112,9 +117,34 @@ class ScanQueue:
             self._hand_over_hold(scan_id, "deleted")
             log.info("Scan %s was moved to the trash.", scan_id)
 
+    def follow_folders(self) -> None:
+        """List the scans that were copied into the data folder, and drop those that were moved out."""
+        new, gone = self._scans.changed_folders()
+        if not (new or gone):
+            return
+        with self.changed:
+            for scan in self._scans.take_in(new):
+                if scan.state in ("queued", "running") or scan.resumes_itself or scan.held_by:
+                    self._enter(
+                        scan, Change("paused", f"This scan was copied in unfinished. {RESUME_IF_THERE}")
+                    )
+            for scan in self._scans.all():
+                if scan.id in gone and scan.at_rest:
+                    self._scans.forget(scan.id)
+                    self._forget(scan.id)
+                    self._hand_over_hold(scan.id, "moved away")
+
+    def follow_results(self) -> None:
+        """Call a scan done whose processing failed here, but has since succeeded on the command line."""
+        for scan in self._scans.all():
+            if scan.state == "failed" and scan.measured and scan.at_rest and self._scans.is_whole(scan):
+                with self.changed:
+                    if scan in self._scans.all():
+                        self._enter(scan, Change("done"))
+
     # What the rig's thread does.
 
-    def start_next(self) -> tuple[Scan, bool] | None:
+    def start_next(self) -> tuple[ScanRecord, bool] | None:
         """Return the oldest scan that is due, now running, and whether the user has just resumed it."""
         with self.changed:
             now_s = time.monotonic()
@@ -123,85 +153,89 @@ class ScanQueue:
                     confirmed = scan.id in self._confirmed
                     self._confirmed.discard(scan.id)
                     self._due_s[scan.id] = now_s  # the next of its series counts from here
-                    return self._enter(scan.id, "running", phase="connecting", verdict=None), confirmed
+                    return self._enter(scan.with_worker(), Change("running")), confirmed
             return None
 
     def advance(self, scan_id: str, progress: Progress) -> None:
         with self.changed:
-            self._scans.show(
-                scan_id,
-                phase=progress.phase,
-                pixels_done=max(progress.pixels_done, self._scans[scan_id].pixels_done),
-                seconds_left=progress.seconds_left,
-                light=progress.light,
-            )
+            self._scans.show(self._scans[scan_id].advanced(progress))
 
-    def finish(self, scan_id: str, state: State, message: str = "", **changes: Any) -> None:
-        """End a run. What the user asked for meanwhile wins; a pause of its own holds the queue too."""
+    def finish(self, scan_id: str, change: Change, pixels_on_disk: int) -> None:
+        """End a run in the state that the rig reached, unless the user has asked for another meanwhile."""
         with self.changed:
-            scan = self._scans.show(scan_id, **changes)
-            if scan.stopping and state != "failed":
-                self._enter(scan_id, scan.stopping)
-            elif state == "restoring":
+            scan = self._scans[scan_id].counted(pixels_on_disk, measured=change.state == "restoring")
+            if change.state == "failed":
+                self._fail(scan, change.message)
+            elif scan.stopping:
+                self._enter(scan, Change(scan.stopping))
+            elif change.state == "restoring":
                 self._restore(scan)
+            elif change.state == "paused":
+                self._pause_queue(scan, change)
             else:
-                self._enter(scan_id, state, message, **changes)
-                if state == "paused":
-                    self._hold_queue(scan_id, f"It waits behind scan {scan_id}. {message}")
+                self._enter(scan, change)
 
     def review_waiting(self, connected: bool, fault: str) -> None:
         """Go on with the scans that wait for the devices, unless they have waited too long."""
         with self.changed:
             for scan_id, since_s in list(self._waiting_since_s.items()):
                 if real_time_s() - since_s > MAX_OUTAGE_S:
-                    self._enter(scan_id, "paused", f"{fault} {TOO_LONG}".strip())
+                    self._pause_queue(self._scans[scan_id], Change("paused", f"{fault} {TOO_LONG}".strip()))
                 elif connected:
                     self._release(self._scans[scan_id])
 
     def hold_after_outage(self) -> None:
         """Let nothing start by itself: the scanner may stand at another plot by now."""
         with self.changed:
-            for scan_id in list(self._waiting_since_s):
-                self._enter(scan_id, "paused", TOO_LONG)
-            if first := next((scan for scan in self._scans.active() if scan.state == "queued"), None):
-                self.finish(first.id, "paused", TOO_LONG)
+            for scan in self._scans.active():
+                if scan.resumes_itself or self._scans[scan.id].state == "queued":
+                    self._pause_queue(scan, Change("paused", TOO_LONG))
 
     # What the worker's thread does.
 
-    def next_to_process(self) -> tuple[Scan, str | None] | None:
-        """Return the oldest scan that waits for the worker, and the method that was asked for."""
-        scan = next((scan for scan in self._scans.active() if scan.processing), None)
-        return (scan, self._methods.get(scan.id, scan.method)) if scan else None
+    def next_for_worker(self) -> tuple[ScanRecord, str | None] | None:
+        """Return the scan whose turn it is, and the method asked for. Cubes come before comparisons."""
+        waiting = [scan for scan in self._scans.active() if scan.processing or scan.comparing]
+        scan = min(waiting, key=lambda scan: not scan.processing, default=None)
+        return (scan, self._methods.get(scan.id)) if scan else None
 
-    def processed(self, scan_id: str, summary: Summary) -> None:
+    def processed(self, scan_id: str) -> None:
         with self.changed:
-            scan = self._end_processing(scan_id, **dict(summary))
+            scan = self._end_processing(scan_id)
+            scan = scan.with_worker(comparing=scan.has_several_exposures)
             if scan.measured and scan.state in ("restoring", "failed", "done"):
-                self._enter(scan_id, "done", processing=False)
+                self._enter(scan, Change("done"))
             else:
-                self._scans.save(scan_id, processing=False)
+                self._scans.save(scan)
 
     def processing_failed(self, scan_id: str, error: Exception) -> None:
         with self.changed:
-            scan = self._end_processing(scan_id)
+            scan = self._end_processing(scan_id).with_worker()
             if scan.state != "restoring":
-                self._scans.save(scan_id, message=f"Processing failed: {error}", processing=False)
+                self._scans.save(scan.with_message(f"Processing failed: {error}"))
             elif isinstance(error, OSError):
-                self._enter(scan_id, "paused", f"{disk_advice(error)} Then resume.", processing=False)
+                self._enter(scan, Change("paused", f"{disk_advice(error)} Then resume."))
+            elif isinstance(error, RestorationFailed):
+                advice = "The measured cube and its verdict are ready, so there is no need to scan again."
+                self._enter(scan, Change("failed", f"{error} {advice}"))
             else:
-                self._enter(
-                    scan_id, "failed", f"{RAW} is safe, but processing failed: {error}", processing=False
-                )
+                self._enter(scan, Change("failed", f"The frames are safe, but processing failed: {error}"))
+
+    def compared(self, scan_id: str) -> None:
+        with self.changed, suppress(NotFound):  # it may have been deleted meanwhile
+            scan = self._scans[scan_id]
+            self._scans.save(scan.with_worker(processing=scan.processing))
 
     # What a restart does.
 
-    def recover(self, outage_was_short: bool, count_pixels: Callable[[str], int]) -> None:
+    def recover(self, outage_was_short: bool) -> None:
         with self.changed:
             for scan in self._scans.active():
                 if scan.state == "running":
-                    with scan_log(self._scans.root / scan.id):
+                    with scan_log(self._scans.folder(scan.id)):
                         log.warning("The daemon ended during scan %s without stopping it: a crash.", scan.id)
-                    scan = self._enter(scan.id, scan.stopping or "queued", pixels_done=count_pixels(scan.id))
+                    counted = scan.counted(self._scans.pixels_on_disk(scan.id))
+                    scan = self._enter(counted, Change(scan.stopping or "queued"))
                 if scan.state == "queued" and scan.due_at and scan.repeat:
                     wait_s = (scan.due_at - datetime.now(UTC)).total_seconds()
                     self._due_s[scan.id] = time.monotonic() + min(wait_s, scan.repeat.every_s)
@@ -210,96 +244,121 @@ class ScanQueue:
             if not outage_was_short:
                 self.hold_after_outage()
 
-    def _end_processing(self, scan_id: str, **changes: Any) -> Scan:
+    def _end_processing(self, scan_id: str) -> ScanRecord:
         self._methods.pop(scan_id, None)
         self.changed.notify_all()
-        return self._scans.show(scan_id, **changes)
+        return self._scans[scan_id]
 
-    def _create(self, order: ScanOrder, plan: Estimate, wait_s: float = 0, **extra: Any) -> Scan:
+    def _create(
+        self,
+        settings: ScanSettings,
+        series: Series | None,
+        plan: Estimate,
+        wait_s: float = 0,
+        repeat_of: str | None = None,
+        key: str | None = None,
+        digest: str | None = None,
+    ) -> ScanRecord:
         now = datetime.now(UTC)
-        scan = Scan(
-            **{name: getattr(order, name) for name in ScanOrder.model_fields},
+        scan = ScanRecord(
+            **{name: getattr(settings, name) for name in ScanSettings.model_fields},
             id=f"{now.astimezone():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
-            number=max((scan.number for scan in self._scans.all()[-1:]), default=0) + 1,
+            number=self._scans.next_number,
             created_at=now,
+            repeat=series,
+            repeat_of=repeat_of,
             due_at=now + timedelta(seconds=wait_s) if wait_s > 0 else None,
             plan=plan,
             pixels_total=plan.pixels_total,
             seconds_left=plan.expected_s,
-            **extra,
+            idempotency_key=key,
+            order_digest=digest,
         )
-        folder = self._scans.root / scan.id
-        folder.mkdir()
-        try:
-            write_labels(folder, scan.labels)
-            self._scans.add(scan)
-        except OSError:
-            shutil.rmtree(folder)
-            raise
+        if holder := next((each for each in self._scans.active() if each.holds_queue), None):
+            scan = scan.entered(_waiting_behind(holder))
+        self._scans.add(scan)
         if wait_s > 0:
             self._due_s[scan.id] = time.monotonic() + wait_s
         self.changed.notify_all()
         return scan
 
-    def _enter(self, scan_id: str, state: State, message: str = "", **changes: Any) -> Scan:
-        with scan_log(self._scans.root / scan_id):
-            log.info("Scan %s is %s. %s", scan_id, state, message)
-        cleared = {
-            "phase": None,
-            "stopping": None,
-            "held_by": None,
-            "resumes_itself": False,
-            "asks_user": False,
-        }
-        self._waiting_since_s.pop(scan_id, None)
-        if changes.get("resumes_itself"):
-            self._waiting_since_s[scan_id] = real_time_s()
-        if state == "paused":
-            self._confirmed.discard(scan_id)
-        if state not in ("queued", "running", "paused"):
-            cleared["seconds_left"] = None
-            self._forget(scan_id)
+    def _enter(self, scan: ScanRecord, change: Change) -> ScanRecord:
+        with scan_log(self._scans.folder(scan.id)):
+            log.info("Scan %s is %s. %s", scan.id, change.state, change.message)
+        scan = scan.entered(change)
+        self._waiting_since_s.pop(scan.id, None)
+        if scan.resumes_itself:
+            self._waiting_since_s[scan.id] = real_time_s()
+        if scan.state == "paused":
+            self._confirmed.discard(scan.id)
+        if not scan.unfinished:
+            self._forget(scan.id)
         self.changed.notify_all()
-        return self._scans.save(scan_id, **{**cleared, **changes, "state": state, "message": message})
+        return self._scans.save(scan)
 
     def _forget(self, scan_id: str) -> None:
         self._confirmed.discard(scan_id)
         self._due_s.pop(scan_id, None)
         self._waiting_since_s.pop(scan_id, None)
 
-    def _hold_queue(self, scan_id: str, message: str) -> None:
-        for scan in self._scans.active():
-            if scan.state == "queued":
-                self._enter(scan.id, "paused", message, held_by=scan_id)
+    def _pause_queue(self, scan: ScanRecord, pause: Change) -> None:
+        """Pause a scan, and behind it all that are queued or are posted before it goes on."""
+        holder = self._enter(scan, pause._replace(holds_queue=True))
+        for other in self._scans.active():
+            if other.state == "queued":
+                self._enter(other, _waiting_behind(holder))
 
     def _hand_over_hold(self, scan_id: str, fate: str) -> None:
         """When a scan that holds others ends, the first of them holds the rest."""
-        held = [scan.id for scan in self._scans.active() if scan.held_by == scan_id]
-        if held and fate != "paused":
-            message = f"Scan {scan_id} before it was {fate}. Resume if the scanner stands at the right plot."
-            self._enter(held[0], "paused", message)
+        if held := [scan for scan in self._scans.active() if scan.held_by == scan_id]:
+            message = f"Scan {scan_id} before it was {fate}. {RESUME_IF_THERE}"
+            holder = self._enter(held[0], Change("paused", message, holds_queue=True))
             for other in held[1:]:
-                self._enter(other, "paused", f"It waits behind scan {held[0]}. {message}", held_by=held[0])
+                self._enter(other, _waiting_behind(holder))
 
-    def _release(self, scan: Scan) -> Scan:
+    def _release(self, scan: ScanRecord) -> ScanRecord:
         for held in self._scans.active():
             if held.held_by == scan.id:
-                self._enter(held.id, "queued")
-        return self._restore(scan) if scan.measured else self._enter(scan.id, "queued")
+                self._enter(held, Change("queued"))
+        return self._restore(scan) if scan.measured else self._enter(scan, Change("queued"))
 
-    def _restore(self, scan: Scan) -> Scan:
-        """Queue the next of a measured scan's series, once only, and hand the scan to the worker."""
-        started_s = self._due_s.get(scan.id, time.monotonic())
-        if scan.repeat and scan.repeat.count != 1 and all(s.repeat_of != scan.id for s in self._scans.all()):
-            left = scan.repeat.model_copy(update={"count": scan.repeat.count and scan.repeat.count - 1})
-            try:
-                wait_s = started_s + left.every_s - time.monotonic()
-                self._create(scan.model_copy(update={"repeat": left}), scan.plan, wait_s, repeat_of=scan.id)
-            except OSError as error:
-                log.error("The series of scan %s ends here: %s", scan.id, error)
-        return self._enter(scan.id, "restoring", processing=True)
+    def _restore(self, scan: ScanRecord) -> ScanRecord:
+        """Hand a measured scan to the worker, once the next of its series is queued."""
+        try:
+            self._continue_series(scan)
+        except OSError as error:
+            message = f"The next scan of its series could not be queued. {disk_advice(error)} Then resume."
+            return self._enter(scan, Change("paused", message))
+        return self._enter(scan, Change("restoring"))
+
+    def _fail(self, scan: ScanRecord, message: str) -> None:
+        """One failure does not end a series. Two in a row do, as every later scan would fail too."""
+        if scan.series_goes_on and scan.stopping != "cancelled":
+            if any(
+                each.id == scan.repeat_of and each.state == "failed" and not each.measured
+                for each in self._scans.all()
+            ):
+                message += " Its series ends here, because the scan before it failed too."
+            else:
+                try:
+                    self._continue_series(scan)
+                    message += " Its series goes on."
+                except OSError as error:
+                    message += f" Its series ends here. {disk_advice(error)}"
+        self._enter(scan, Change("failed", message))
+
+    def _continue_series(self, scan: ScanRecord) -> None:
+        series, is_continued = scan.repeat, any(each.repeat_of == scan.id for each in self._scans.all())
+        if series and scan.series_goes_on and not is_continued:
+            left = Series(every_s=series.every_s, count=series.count and series.count - 1)
+            wait_s = self._due_s.get(scan.id, time.monotonic()) + series.every_s - time.monotonic()
+            self._create(scan, left, scan.plan, wait_s, repeat_of=scan.id)
 
 
-def _conflict(scan: Scan, verb: str) -> Conflict:
+def _waiting_behind(holder: ScanRecord) -> Change:
+    return Change("paused", f"It waits behind scan {holder.id}. {holder.message}".strip(), held_by=holder.id)
+
+
+def _conflict(scan: ScanRecord, verb: str) -> Conflict:
     now = "being processed" if scan.processing else f"being {scan.stopping}" if scan.stopping else scan.state
     return Conflict(f"Scan {scan.id} is {now}, so it cannot be {verb}.")

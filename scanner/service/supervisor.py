@@ -6,18 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import astuple
 from functools import partial
-from pathlib import Path
 
 from hscube.errors import HsscanError
-from scanner.acquire.calibration.records import Knowledge
-from scanner.acquire.control import Progress, Stopped
-from scanner.devices.connect import RigOptions
-from scanner.devices.interfaces import DeviceError
-from scanner.request import ScanRequest
+from scanner.devices import DeviceError, RigOptions
+from scanner.models import CalibrationHints, DeviceStatus, Progress, ReferenceKind, ScanSettings, Stopped
 from scanner.service.child import POLL_S, Child, ChildLost, Patience, UnexpectedFault
 from scanner.service.device_host import DeviceHost
 from scanner.service.outage import MAX_OUTAGE_S, TOO_LONG, real_time_s
-from scanner.service.records import DeviceStatus, ReferenceKind
+from scanner.store import ScanFolder
 
 CONNECT_ATTEMPTS = 3
 FAULTS_IN_A_ROW = 6  # with no new pixel between them
@@ -25,7 +21,7 @@ RETRY_S = 0.5
 IDLE_CHECK_S = 3.0
 STOP_S = 2.0
 FRAMES_PER_READ = 4  # the one under way, two stale ones and the fresh one
-SLOWEST_ALLOCATION_BYTES_S = 100e6  # of a scan's whole need; raw.h5 is made with no sign of life
+SLOWEST_ALLOCATION_BYTES_S = 100e6  # the device process is silent while it allocates a scan's disk space
 
 RECONNECTING_MAY_MEND = (DeviceError, ChildLost, UnexpectedFault)
 
@@ -76,26 +72,26 @@ class DeviceSupervisor:
 
     def scan(
         self,
-        request: ScanRequest,
-        folder: Path,
+        request: ScanSettings,
+        folder: ScanFolder,
         disk_bytes: int,
         confirmed: bool,
         on_progress: OnProgress,
         should_stop: ShouldStop,
     ) -> None:
-        """Make or finish a scan. The user's confirmation covers what was true then, so no later attempt."""
+        """Make or finish a scan. The user's confirmation holds for the first attempt only."""
         job = partial(DeviceHost.scan, request=request, folder=folder)
         first, later = partial(job, confirmed=confirmed), partial(job, confirmed=False)
         self._run(first, later, on_progress, should_stop, disk_bytes / SLOWEST_ALLOCATION_BYTES_S)
 
     def capture(
-        self, kind: ReferenceKind, request: ScanRequest, on_progress: OnProgress, should_stop: ShouldStop
+        self, kind: ReferenceKind, request: ScanSettings, on_progress: OnProgress, should_stop: ShouldStop
     ) -> None:
         job = partial(DeviceHost.capture, kind=kind, request=request)
         self._run(job, job, on_progress, should_stop)
 
-    def calibrate(self, knowledge: Knowledge, on_progress: OnProgress, should_stop: ShouldStop) -> None:
-        job = partial(DeviceHost.calibrate, knowledge=knowledge)
+    def calibrate(self, hints: CalibrationHints, on_progress: OnProgress, should_stop: ShouldStop) -> None:
+        job = partial(DeviceHost.calibrate, hints=hints)
         self._run(job, job, on_progress, should_stop)
 
     def close(self) -> None:

@@ -2,11 +2,17 @@
 
 import secrets
 import threading
-from typing import Any
 
-from scanner.request import ScanRequest
-from scanner.service.errors import Conflict, NotFound, QueueFull
-from scanner.service.records import ReferenceKind, White
+from scanner.models import (
+    Conflict,
+    NotFound,
+    Progress,
+    QueueFull,
+    ReferenceKind,
+    ScanRequest,
+    White,
+    WhiteState,
+)
 
 MAX_WAITING = 8
 REMEMBERED = 50
@@ -43,14 +49,20 @@ class WhiteQueue:
             if self[white_id].state not in ("queued", "running"):
                 raise Conflict(f"White {white_id} is {self[white_id].state}, so it cannot be cancelled.")
             self._waiting.pop(white_id, None)
-            return self.update(white_id, state="cancelled")
+            return self.enter(white_id, "cancelled")
 
     def start_next(self) -> tuple[White, ScanRequest] | None:
         with self._changed:
             white_id = next(iter(self._waiting), None)
-            return (self.update(white_id, state="running"), self._waiting.pop(white_id)) if white_id else None
+            return (self.enter(white_id, "running"), self._waiting.pop(white_id)) if white_id else None
 
-    def update(self, white_id: str, **changes: Any) -> White:
+    def advance(self, white_id: str, progress: Progress) -> None:
+        news = {"pixels_done": progress.pixels_done, "seconds_left": progress.seconds_left}
         with self._changed:
-            white = self._whites[white_id] = self[white_id].model_copy(update=changes)
+            self._whites[white_id] = self[white_id].model_copy(update=news)
+
+    def enter(self, white_id: str, state: WhiteState, message: str = "") -> White:
+        news = {"state": state, "message": message, "seconds_left": None}
+        with self._changed:
+            white = self._whites[white_id] = self[white_id].model_copy(update=news)
             return white

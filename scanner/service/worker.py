@@ -1,16 +1,14 @@
-"""The warm, low-priority process that turns raw scans into reflectance and restores them."""
+"""The warm, low-priority process that turns raw scans into cubes. It alone loads torch."""
 
 import logging
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any
 
-from hscube.atomic import discard_partials
+import restore
 from hscube.errors import HsscanError
+from scanner.models import RestorationFailed, WorkerState
 from scanner.service.child import Child, ChildLost, Parent, Patience, lower_priority
-from scanner.service.records import Summary, WorkerState
-from scanner.store.folder import REFLECTANCE, RESTORED
+from scanner.store import ScanFolder
 
 ATTEMPTS = 3
 PATIENCE = Patience(silence_s=3600)  # the largest scan takes minutes, at low priority on a busy laptop
@@ -19,66 +17,99 @@ log = logging.getLogger(__name__)
 
 
 class _Host:
-    """The child's side. Its imports are local, so that only the child pays for torch."""
+    """The child's side. Its imports are local, so that the daemon can name its methods without them."""
 
     def __init__(self, parent: Parent) -> None:
         lower_priority()
-        from scanner.processing.products import warm_up
 
-        warm_up()
+    def warm_up(self) -> None:
+        import scanner.processing  # noqa: F401
 
-    def ping(self) -> None:
-        """Return once the warm-up is over."""
+        try:
+            restore.warm_up()
+        except Exception as error:  # a broken torch raises ImportError, OSError, RuntimeError and more
+            raise RestorationFailed(
+                f"Restoration cannot start: {error}. Scans are still measured and judged."
+            ) from error
 
-    def process(self, folder: Path, method: str | None) -> Summary:
-        from scanner.processing.products import process_scan
+    def process(self, folder: ScanFolder, method: str | None, compact_raw: bool) -> None:
+        from scanner.processing import ProcessingChoices, process_scan
 
-        return Summary.model_validate_json(process_scan(folder, method).model_dump_json())
+        process_scan(folder, ProcessingChoices(method), compact_raw=compact_raw)
+
+    def publish_measured(self, folder: ScanFolder) -> None:
+        from scanner.processing import publish_measured
+
+        publish_measured(folder)
+
+    def compare(self, folder: ScanFolder) -> None:
+        from scanner.processing import ProcessingChoices, compare_methods
+
+        compare_methods(folder, ProcessingChoices())
 
 
 class Worker:
-    """Starts warming at once, and again if it dies. One thread uses it; any may read `state`."""
-
-    state: WorkerState
+    """One thread uses it, and any may read `state` and `problem`."""
 
     def __init__(self) -> None:
-        self._start()
+        self.state: WorkerState = "warming"
+        self.problem = ""
+        self._child = Child("The restoration worker", _Host)
 
     def keep_warm(self, should_stop: Callable[[], bool]) -> None:
-        """Wait for the warm-up, in a new process if the last one has died."""
-        if not self._child.is_alive():
-            self._child.kill()
-            self._start()
-        if self.state == "warming":
-            self._call(_Host.ping, should_stop)
-
-    def process(self, folder: Path, method: str | None, should_stop: Callable[[], bool] = bool) -> Summary:
-        """Write a scan's derived files."""
-        for _ in range(ATTEMPTS):
-            for name in (REFLECTANCE, RESTORED):
-                discard_partials(folder / name)
+        """Load the denoiser, in a new process if the last has died. A failure is retried by the next scan."""
+        if not self.problem and (self.state == "warming" or not self._child.is_alive()):
+            self.state = "warming"
             try:
-                self.keep_warm(should_stop)
-                self.state = "busy"
-                summary: Summary = self._call(
-                    partial(_Host.process, folder=folder, method=method), should_stop
-                )
-                return summary
+                self._call(_Host.warm_up, should_stop)
+            except HsscanError as error:
+                if not should_stop():
+                    self._give_up(str(error))
+            else:
+                self.state = "ready"
+
+    def process(
+        self, folder: ScanFolder, method: str | None, compact_raw: bool, should_stop: Callable[[], bool]
+    ) -> None:
+        """Publish a scan's cubes. After `RestorationFailed` it has its measured cube and verdict."""
+        job = partial(_Host.process, folder=folder, method=method, compact_raw=compact_raw)
+        for _ in range(ATTEMPTS):
+            try:
+                self._work(job, should_stop)
+                self.state, self.problem = "ready", ""
+                return
             except ChildLost as error:
                 if should_stop():
                     raise
                 log.warning("%s", error)
-        raise HsscanError(f"The restoration worker died {ATTEMPTS} times. Is the computer short of memory?")
+        try:
+            self._work(partial(_Host.publish_measured, folder=folder), should_stop)
+        finally:
+            self._give_up(f"The restoration worker died {ATTEMPTS} times. Is the computer short of memory?")
+        raise RestorationFailed(self.problem)
+
+    def compare(self, folder: ScanFolder, should_stop: Callable[[], bool]) -> None:
+        self._work(partial(_Host.compare, folder=folder), should_stop)
 
     def close(self) -> None:
         self._child.kill()
 
-    def _start(self) -> None:
-        self._child = Child("The restoration worker", _Host)
-        self.state = "warming"
-
-    def _call(self, work: Callable[[_Host], Any], should_stop: Callable[[], bool]) -> Any:
+    def _work(self, job: Callable[[_Host], None], should_stop: Callable[[], bool]) -> None:
+        self.state = "busy"
         try:
-            return self._child.call(work, PATIENCE, should_stop)
+            self._call(job, should_stop)
         finally:
-            self.state = "ready" if self._child.is_alive() else "down"
+            self.state = "down" if self.problem else "ready"
+            if self.problem:  # a half-loaded torch cannot be loaded again in the same process
+                self._child.kill()
+
+    def _give_up(self, problem: str) -> None:
+        log.warning("%s", problem)
+        self.state, self.problem = "down", problem
+        self._child.kill()
+
+    def _call(self, job: Callable[[_Host], None], should_stop: Callable[[], bool]) -> None:
+        if not self._child.is_alive():
+            self._child.kill()
+            self._child = Child("The restoration worker", _Host)
+        self._child.call(job, PATIENCE, should_stop)

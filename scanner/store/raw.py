@@ -1,143 +1,255 @@
-"""Read raw.h5, also while a scan is writing it."""
+"""Read raw.h5: while a scan is writing it, once it is compact, and when parts of it are damaged."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 import h5py
 import numpy as np
+from pydantic import ValidationError
 
 from hscube.cube import Array
 from hscube.errors import InputError
-from scanner.request import ScanRequest
-from scanner.store.folder import RAW
-from scanner.store.layout import FORMAT_VERSION, Corrections, Event, Header, Kind
+from scanner.models import FORMAT_VERSION
+from scanner.store.format_1 import upgraded_records
+from scanner.store.layout import (
+    Corrections,
+    Event,
+    EventName,
+    FrameKind,
+    Header,
+    counts_crcs,
+    group_of,
+    record_crcs,
+)
 
-MUTABLE = ("done", "frames/record", "scan/journal", "counts", "frames/counts")
+_FRAMES_AT_ONCE = 1000  # bounds the memory that checking takes
+_Spectra = tuple[Array, Array]  # `counts` and `frames/counts`
 
 
 class RawScan:
-    """A snapshot of what was safely on disk when it was opened."""
+    """A snapshot of one spectrometer's frames, as they were safely on disk when it was opened.
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / RAW
-        if not self.path.is_file():
-            raise InputError(f"{folder} holds no {RAW}, so it is not a scan's folder.")
+    A frame that fails its checksum is left out of `records`. `verify=False` skips that, for a quick look.
+    """
+
+    def __init__(self, path: Path, spectrometer: int = 0, verify: bool = True) -> None:
+        self.path, self.spectrometer, self._verify = path, spectrometer, verify
+        self._group = group_of(spectrometer)
+        self._mapped: _Spectra | None = None
+        with self._opened() as (file, stream):
+            self._read(file)
+            if None not in self.offsets.values():  # a look at a few channels need not read the whole file
+                content = np.memmap(stream, mode="r").view(np.ndarray)
+                cells, extras = (
+                    np.ndarray(file[name].shape, "<u2", content, self.offsets[name] or 0)
+                    for name in ("counts", f"{self._group}frames/counts")
+                )
+                self._mapped = cells, extras
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[h5py.File, BinaryIO]]:
         try:
             with self.path.open("rb") as stream, h5py.File(stream) as file:
-                self._read(file, np.memmap(stream, mode="r").view(np.ndarray))
-        except (OSError, KeyError, ValueError) as error:
+                yield file, stream
+        except (OSError, KeyError, ValueError, RuntimeError) as error:
             raise InputError(f"{self.path} cannot be read as a scan: {str(error).splitlines()[0]}") from error
 
-    def _read(self, file: h5py.File, content: Array) -> None:
-        if (found := file.attrs["format_version"]) != FORMAT_VERSION:
-            raise ValueError(f"its format is version {found}, and this release reads {FORMAT_VERSION}.")
+    def _read(self, file: h5py.File) -> None:
+        self.format_version, group = int(file.attrs["format_version"]), self._group
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(f"its format is version {self.format_version}, which needs a newer hsscan.")
         self.header = Header.model_validate_json(file["scan/header"][()])
+        self.spectrometer_info = self.header.spectrometers[self.spectrometer]
         self._closed_duration_s = float(file.attrs["duration_s"])
-        self.corrections = Corrections(*(file["corrections"][each.name][()] for each in fields(Corrections)))
-        self.offsets: dict[str, int | None] = {name: file[name].id.get_offset() for name in MUTABLE}
-        # Mapped where possible, so that a look at a few channels does not read the whole file.
-        self.arrays: dict[str, Array] = {
-            name: file[name][()]
-            if offset is None
-            else np.ndarray(file[name].shape, file[name].dtype, content, offset)
-            for name, offset in self.offsets.items()
-        }
-        # `done` first: whatever it marks was written before it.
-        self.done = self.arrays["done"].astype(bool)
-        self._table = self.arrays["frames/record"].copy()
-        self.journal = self.arrays["scan/journal"].tobytes().partition(b"\0")[0]
-        self.journal = self.journal[: self.journal.rfind(b"\n") + 1]  # a crash may have cut the last line
-
-    @cached_property
-    def events(self) -> list[Event]:
-        return [Event.model_validate_json(line) for line in self.journal.splitlines()]
-
-    def segments_with(self, event_name: str) -> list[int]:
-        return [event.segment for event in self.events if event.name == event_name]
+        self.corrections = Corrections(
+            *(file[f"{group}corrections/{each.name}"][()] for each in fields(Corrections))
+        )
+        changing = ("done", "counts", "scan/journal", f"{group}frames/record", f"{group}frames/counts")
+        self.offsets: dict[str, int | None] = {name: file[name].id.get_offset() for name in changing}
+        self.slots = len(file[f"{group}frames/counts"])
+        self.done: Array = file["done"][()].astype(bool)  # first: whatever it marks was written before it
+        table = _salvaged(file[f"{group}frames/record"])
+        self._stored_table = table[: np.flatnonzero(table["kind"]).max(initial=-1) + 1]
+        journal = _salvaged(file["scan/journal"]).tobytes().partition(b"\0")[0]
+        self.journal = journal[: journal.rfind(b"\n") + 1]  # a crash may have cut the last line
 
     @property
-    def records_used(self) -> int:
-        return int(np.flatnonzero(self._table["kind"]).max(initial=-1)) + 1
+    def can_append(self) -> bool:
+        """Whether a scan can write into the file as it is: it is neither compact nor of an old format."""
+        return self._mapped is not None and self.format_version == FORMAT_VERSION
 
     @cached_property
-    def records(self) -> Array:
-        """Every whole frame's record, in order of time."""
-        table = self._table[self._table["kind"] != Kind.EMPTY]
-        pixels = np.flatnonzero(table["kind"] == Kind.PIXEL)[::-1]
-        cell = tuple(table[name][pixels] for name in ("slot", "row", "col"))
-        # A pixel that a crash cut short is measured again, and only its last records describe `counts`.
-        _, last = np.unique(np.ravel_multi_index(cell, self.arrays["counts"].shape[:3]), return_index=True)
-        keep = table["kind"] != Kind.PIXEL
-        keep[pixels[last]] = self.done[cell[1][last], cell[2][last]]
-        return np.asarray(table[keep])
+    def _spectra(self) -> _Spectra:
+        if self._mapped:
+            return self._mapped
+        with self._opened() as (file, _):
+            extras, shape = file[f"{self._group}frames/counts"], self.header.counts_shape
+            if not extras.is_virtual:
+                return _salvaged(file["counts"]), _salvaged(extras)
+            # A compact sweep's frames are its cells and then the others; see `compaction`.
+            both, cell_count = np.zeros(extras.shape, "<u2"), math.prod(shape[:3])
+            _salvaged(file["frames/others"], both[cell_count:])
+            return _salvaged(file["counts"], both[:cell_count].reshape(shape)), both
+
+    @property
+    def cell_counts(self) -> Array:
+        """The dataset `counts`: (exposure, row, col, pixel)."""
+        return self._spectra[0]
+
+    @property
+    def slot_counts(self) -> Array:
+        """The dataset `frames/counts`: (slot, pixel)."""
+        return self._spectra[1]
 
     def counts(self, records: Array, pixels: slice | Array = np.s_[:]) -> Array:
         """Return these frames' uint16 counts, (frame, pixel)."""
-        cells, table = self.arrays["counts"], self.arrays["frames/counts"]
-        in_cell = records["kind"] == Kind.PIXEL
-        cell = np.ravel_multi_index(
-            [records[name][in_cell] for name in ("slot", "row", "col")], cells.shape[:3]
-        )
-        found = np.empty((len(records), table[0, pixels].size), np.uint16)
+        cells, slots = self._spectra
+        in_cell = records["kind"] == FrameKind.PIXEL
+        found = np.empty((len(records), np.arange(slots.shape[1])[pixels].size), np.uint16)
         for where, source, index in (
-            (in_cell, cells.reshape(-1, cells.shape[3]), cell),
-            (~in_cell, table, records["slot"][~in_cell]),
+            (in_cell, cells.reshape(-1, cells.shape[3]), self._cell_numbers(records[in_cell])),
+            (~in_cell, slots, records["slot"][~in_cell]),
         ):
-            found[where] = (
-                source[index, pixels] if isinstance(pixels, slice) else source[index[:, None], pixels]
-            )
+            if where.any():
+                found[where] = source[index if isinstance(pixels, slice) else index[:, None], pixels]
         return found
+
+    def _cell_numbers(self, records: Array) -> Array:
+        place = [records[name] for name in ("slot", "row", "col")]
+        return np.asarray(np.ravel_multi_index(place, self.header.counts_shape[:3]))
+
+    @property
+    def frame_count(self) -> int:
+        """How many frames have been written, damaged ones included. It only ever goes up."""
+        return len(self._stored_table)
+
+    @cached_property
+    def table(self) -> Array:
+        """Every record that has been written, in today's layout, whether or not it can be used."""
+        if self.format_version == 1:
+            return upgraded_records(self._stored_table, self.counts)
+        return self._stored_table
+
+    @cached_property
+    def readable(self) -> Array:
+        """Which records of `table` are undamaged. Nothing that the others say can be believed."""
+        readable = self.table["kind"] != FrameKind.EMPTY
+        if self._verify:
+            readable &= record_crcs(self.table) == self.table["record_crc"]
+        return np.asarray(readable)
+
+    @cached_property
+    def _usable_and_damaged(self) -> tuple[Array, Array]:
+        """Return two masks of `table`. A frame in neither is a pixel's that a crash cut short."""
+        table, current = self.table, self.readable.copy()
+        # Such a pixel is measured again into the same cell, so only a done cell's last records describe it.
+        pixels = np.flatnonzero(current & (table["kind"] == FrameKind.PIXEL))[::-1]
+        last = pixels[np.unique(self._cell_numbers(table[pixels]), return_index=True)[1]]
+        current[pixels] = False
+        current[last] = self.done[table["row"][last], table["col"][last]]
+        damaged = ~self.readable
+        if self._verify:
+            for part in np.array_split(np.flatnonzero(current), len(table) // _FRAMES_AT_ONCE + 1):
+                damaged[part] = counts_crcs(self.counts(table[part])) != table["counts_crc"][part]
+        return current & ~damaged, damaged
+
+    @property
+    def damaged_frames(self) -> int:
+        return int(self._usable_and_damaged[1].sum())
+
+    @cached_property
+    def records(self) -> Array:
+        """The records of the frames that can be used, in order of time."""
+        usable, damaged = self._usable_and_damaged
+        table = self.table.copy()
+        is_white = table["kind"] == FrameKind.WHITE
+        # A white's `steady` speaks of the white before it. If that one is lost, it must have been steady too.
+        breaks = np.flatnonzero(~self.readable | (damaged & is_white & (table["steady"] == 0)))
+        whites = np.flatnonzero(usable & is_white)
+        following = np.searchsorted(whites, breaks)
+        table["steady"][whites[following[following < len(whites)]]] = 0
+        return np.asarray(table[usable])
+
+    @cached_property
+    def events(self) -> list[Event]:
+        try:
+            return [Event.model_validate_json(line) for line in self.journal.splitlines()]
+        except ValidationError:
+            return []
+
+    @property
+    def journal_is_lost(self) -> bool:
+        """Every scan notes its first white before it measures, so frames without an event mean damage."""
+        return not self.events and len(self.scene) > 0
+
+    def segments_with(self, name: EventName) -> list[int]:
+        return [event.segment for event in self.events if event.name == name]
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self.segments_with(EventName.COMPLETE))
 
     @cached_property
     def whites(self) -> Array:
-        """Those of a shaded panel serve only while there are no others, and then vouch for nothing."""
-        whites = self.records[self.records["kind"] == Kind.WHITE]
-        void = np.isin(whites["segment"], self.segments_with("whites void"))
-        whites["steady"][void] = 0
-        return np.asarray(whites if void.all() else whites[~void])
+        """The whites' records. A shaded panel's are used only if there is no other, and never as steady."""
+        whites = self.records[self.records["kind"] == FrameKind.WHITE]
+        shaded = np.isin(whites["segment"], self.segments_with(EventName.PANEL_WAS_SHADED))
+        whites["steady"][shaded] = 0
+        return np.asarray(whites if shaded.all() else whites[~shaded])
 
     @cached_property
-    def sound_whites(self) -> Array:
-        """Return which of `whites` surely show a lit white. An unsteady one may show a leaf or a shadow."""
+    def confirmed_whites(self) -> Array:
+        """Which of `whites` surely show a lit panel. One that no neighbour agrees with may show a shadow."""
         whites = self.whites
         scene_before = np.searchsorted(self.scene["time_s"], whites["time_s"])
         _, visit = np.unique(np.column_stack([whites["segment"], scene_before]), axis=0, return_inverse=True)
         steady = (whites["steady"] == 1) | (self.header.request.white != "panel")
         agreeing = steady | np.append(steady[1:], False)
-        # A visit's other frames only lower the noise of the one that was compared.
-        proven = np.isin(visit.ravel(), visit.ravel()[agreeing])
-        undoubted = ~np.isin(whites["segment"], self.segments_with("white doubtful"))
-        return next((each for each in (proven & undoubted, proven) if each.any()), ~proven)
+        # Only one frame of a visit to the panel is compared, and it confirms the others.
+        confirmed = np.isin(visit.ravel(), visit.ravel()[agreeing])
+        undoubted = ~np.isin(whites["segment"], self.segments_with(EventName.DOUBTFUL_WHITE_ACCEPTED))
+        return next((each for each in (confirmed & undoubted, confirmed) if each.any()), ~confirmed)
 
     @cached_property
     def scene(self) -> Array:
-        return np.asarray(self.records[self.records["kind"] != Kind.WHITE])
+        return np.asarray(self.records[self.records["kind"] != FrameKind.WHITE])
 
     def in_steady_light(self, records: Array) -> Array:
         """Return whether each frame's white can be trusted."""
         whites = self.whites
-        if self.header.request.white == "target":  # nobody watched, and the result says so
+        if self.header.request.white == "target":  # the light was not watched, and the verdict says so
             return np.isin(records["segment"], whites["segment"])
         following = np.searchsorted(whites["time_s"], records["time_s"])
         return np.asarray(np.append(whites["steady"], 0)[following] == 1)
 
     @property
     def duration_s(self) -> float:
-        """After a crash the attribute is out of date, but the frames are not."""
-        return max(self._closed_duration_s, float(self._table["elapsed_s"].max()))
+        """The attribute is written when the file is closed, so after a crash the frames know better."""
+        return max(self._closed_duration_s, float(self._stored_table["elapsed_s"].max(initial=0)))
 
     @property
     def segments(self) -> int:
         """How many times the scan has been started or resumed."""
-        return (
-            max([-1, *self.records["segment"][-1:].tolist(), *(event.segment for event in self.events)]) + 1
-        )
+        return 1 + max([-1, *self.records["segment"][-1:].tolist(), *(each.segment for each in self.events)])
 
 
-def read_request(folder: Path) -> ScanRequest:
-    return RawScan(folder).header.request
+def _salvaged(dataset: h5py.Dataset, into: Array | None = None) -> Array:
+    """Read a dataset. A chunk that is damaged comes back as zeros, which no checksum will accept."""
+    values = np.zeros(dataset.shape, dataset.dtype) if into is None else into
+    if not dataset.chunks:
+        values[...] = dataset[()]
+        return values
+    for chunk in dataset.iter_chunks():
+        with suppress(OSError):
+            values[chunk] = dataset[chunk]
+    return values
 
 
-def pixels_on_disk(folder: Path) -> int:
-    return int(RawScan(folder).done.sum()) if (folder / RAW).exists() else 0
+def all_spectrometers(path: Path) -> list[RawScan]:
+    first = RawScan(path)
+    return [first, *(RawScan(path, index) for index in range(1, len(first.header.spectrometers)))]

@@ -12,29 +12,25 @@ from pydantic import ValidationError
 from hscube.atomic import replacing
 from hscube.cube import Array
 from hscube.errors import InputError
-from scanner.config import Config, Pointing
-from scanner.geometry.motion import REFERENCE_LIMITS, MotionLimits
-from scanner.request import Strict, WhiteMode, explain
-from scanner.store.raw import RawScan
-
-
-class WhiteSummary(Strict):
-    kind: WhiteMode
-    taken_at: datetime
-    spectrometer: str  # its serial number
-    exposure_ms: float
-    peak_share: float  # of full scale
-    direction_deg: tuple[float, float]
+from scanner.geometry import REFERENCE_LIMITS, MotionLimits
+from scanner.models import (
+    FORMAT_VERSION,
+    Calibration,
+    Config,
+    StoredPointing,
+    Tolerant,
+    WhiteMode,
+    WhiteSummary,
+    explain,
+)
+from scanner.store.folder import ScanFolder
+from scanner.store.layout import EventName
 
 
 @dataclass(frozen=True)
 class StoredWhite:
     summary: WhiteSummary
     counts: Array  # (frame, pixel)
-
-    def age_s(self, utc_s: float) -> float:
-        """A white from the future means that the clock was set, so its age is not small either."""
-        return abs(utc_s - self.summary.taken_at.timestamp())
 
 
 @dataclass(frozen=True)
@@ -43,20 +39,23 @@ class Flat:
     gains: Array  # (point, broad band), relative to the axis
 
 
-class PanelPlace(Strict):
+class PanelPlace(Tolerant):
     centre_deg: tuple[float, float]
     size_deg: tuple[float, float]
 
 
-class CameraMount(Strict):
+class CameraMount(Tolerant):
     """What turns a direction in the review camera's picture into the scanner's."""
 
     roll_deg: float = 0.0
     scale: float = 1.0
 
 
-class Remembered(Strict):
-    pointing: Pointing | None = None
+class RigMemory(Tolerant):
+    """The file rig.json."""
+
+    format_version: int = FORMAT_VERSION
+    pointing: StoredPointing | None = None
     panel: PanelPlace | None = None
     panel_configured_at: tuple[float, float] | None = None  # a new position in the config outranks `panel`
     camera_mount: CameraMount | None = None
@@ -70,27 +69,35 @@ class References:
     def __init__(self, data_dir: Path) -> None:
         self.folder = data_dir / "references"
 
-    def _remembered(self) -> Remembered:
+    def _remembered(self) -> RigMemory:
         path = self.folder / "rig.json"
         try:
-            return Remembered.model_validate_json(path.read_bytes()) if path.exists() else Remembered()
+            return RigMemory.model_validate_json(path.read_bytes()) if path.exists() else RigMemory()
         except ValidationError as error:
             raise InputError(
                 f"{path} is damaged ({explain(error)}). Delete it and calibrate again."
             ) from error
 
     def remember(self, **facts: object) -> None:
-        """Store any of the fields of `Remembered`."""
+        """Store any of the fields of `RigMemory`."""
         known = self._remembered()
         if (updated := known.model_copy(update=facts)) != known:
             self.folder.mkdir(parents=True, exist_ok=True)
             with replacing(self.folder / "rig.json") as path:
                 path.write_text(updated.model_dump_json(indent=1), "utf-8")
 
+    def save_calibration(self, calibration: Calibration) -> None:
+        """Keep the report of how the stored pointing was measured."""
+        with replacing(self.folder / "calibration.json") as path:
+            path.write_text(calibration.model_dump_json(indent=1), "utf-8")
+
+    def calibration(self) -> Calibration:
+        return Calibration.model_validate_json((self.folder / "calibration.json").read_bytes())
+
     def apply(self, config: Config) -> Config:
         """Return the config with the stored pointing calibration."""
         pointing = self._remembered().pointing
-        return config.model_copy(update={"pointing": pointing}) if pointing else config
+        return config.with_pointing(pointing) if pointing else config
 
     def panel(self, config: Config) -> PanelPlace | None:
         """Return where the panel was last found, unless the config has named another place since."""
@@ -164,12 +171,12 @@ def read_white(path: Path) -> StoredWhite:
                 return _white_from(file)
         except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
             raise InputError(f"{path} is neither a scan's folder nor a white from `references`.") from error
-    raw = RawScan(path)
-    if not len(whites := raw.whites) or whites["segment"][0] in raw.segments_with("whites void"):
+    raw = ScanFolder(path).raw()
+    if not len(whites := raw.whites) or whites["segment"][0] in raw.segments_with(EventName.PANEL_WAS_SHADED):
         raise InputError(f"The scan in {path} has no usable white.")
     following_s = raw.scene["time_s"][raw.scene["time_s"] > whites["time_s"][0]].min(initial=np.inf)
     whites = whites[(whites["time_s"] < following_s) & (whites["exposure_ms"] == whites["exposure_ms"][0])]
-    counts, info = raw.counts(whites), raw.header.spectrometer
+    counts, info = raw.counts(whites), raw.spectrometer_info
     summary = WhiteSummary(
         kind=raw.header.request.white,
         taken_at=utc_datetime(whites["utc_s"][0]),

@@ -5,14 +5,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.bench_rig import BenchRig
-from benchmarks.calibration import NO_PLACE, UNCALIBRATED, calibrated, true_latency_ms, worst_error_deg
-from scanner.acquire.calibration.procedure import calibrate
-from scanner.acquire.calibration.records import STEPS, Knowledge
-from scanner.acquire.control import NeedsUser, Stopped, Unattended
-from scanner.config import Config, Motors, Panel, Pointing
-from scanner.devices.connect import open_rig
-from scanner.store.raw import RawScan
+from scanner.acquire.calibration import calibrate
+from scanner.devices import open_rig
+from scanner.models import (
+    CALIBRATION_STEPS,
+    CalibrationHints,
+    Config,
+    MotorsConfig,
+    NeedsUser,
+    PanelConfig,
+    Pointing,
+    Stopped,
+    Unattended,
+)
+from testkit.calibration import NO_PLACE, UNCALIBRATED, calibrated, true_latency_ms, worst_error_deg
+from testkit.rig import BenchRig, raw_of
 
 TENTH_OF_A_PIXEL_DEG = 0.02
 
@@ -63,12 +70,12 @@ def test_a_calibrated_rig_sweeps_without_searching_for_the_panel(tmp_path):
         report = staticmethod(reports.append)
 
     calibrated(bench, Watching())
-    raw = RawScan(bench.scan(rows=6, cols=12, exposures_ms=[10]))
+    raw = raw_of(bench.scan(rows=6, cols=12, exposures_ms=[10]))
 
     assert raw.header.mode == "sweep" and raw.segments_with("pointing passed")
     assert raw.duration_s < 8
     done = [progress.pixels_done for progress in reports]
-    assert done == sorted(done) and set(done) == set(range(len(STEPS) + 1))
+    assert done == sorted(done) and set(done) == set(range(len(CALIBRATION_STEPS) + 1))
 
 
 def test_a_mirror_is_not_claimed_until_the_user_says_where_the_panel_is(tmp_path):
@@ -82,7 +89,7 @@ def test_a_mirror_is_not_claimed_until_the_user_says_where_the_panel_is(tmp_path
 
 
 def test_a_rough_place_in_the_config_does_not_bend_the_result(tmp_path):
-    config = Config(pointing=Pointing(), panel=Panel(centre_deg=(2.1, -8.2), size_deg=(2.4, 1.6)))
+    config = Config(pointing=Pointing(), panel=PanelConfig(centre_deg=(2.1, -8.2), size_deg=(2.4, 1.6)))
     bench = BenchRig(tmp_path, config, zero_deg=(2, -1))
     result = calibrated(bench)
     assert worst_error_deg(result.pointing, bench.options.simulation) < TENTH_OF_A_PIXEL_DEG
@@ -90,13 +97,13 @@ def test_a_rough_place_in_the_config_does_not_bend_the_result(tmp_path):
 
 
 def test_the_simplest_controller_keeps_its_zero_and_gets_no_latency(tmp_path):
-    config = Config(pointing=Pointing(), motors=Motors(home_switches=False))
+    config = Config(pointing=Pointing(), motors=MotorsConfig(home_switches=False))
     bench = BenchRig(tmp_path, config, home_switches=False)
     with open_rig(bench.options) as rig:
         stepping = SimpleNamespace(
             **{name: getattr(rig.motors, name) for name in ("home", "position", "move_to")}
         )
-        first = calibrate(replace(rig, motors=stepping), bench.options, Unattended(), Knowledge())
+        first = calibrate(replace(rig, motors=stepping), bench.options, Unattended(), CalibrationHints())
     assert first.latency_sigma_ms is None and "cannot sweep" in "\n".join(first.lines())
     assert calibrated(bench).pointing.zero_deg == pytest.approx(first.pointing.zero_deg, abs=0.05)
 

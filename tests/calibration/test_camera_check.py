@@ -2,10 +2,10 @@
 
 import pytest
 
-from benchmarks.bench_rig import BenchRig
-from benchmarks.calibration import WITH_CAMERA, calibrated, checked
 from firmware_sim.camera import SimulatedCamera
-from scanner.devices.interfaces import DeviceError
+from scanner.devices import DeviceError
+from testkit.calibration import WITH_CAMERA, calibrated, checked
+from testkit.rig import BenchRig
 
 
 def test_the_camera_tells_a_mirror_and_later_a_roll_that_is_not_its_own(tmp_path):

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from scanner.cli.main import run
-from scanner.config import Config
-from scanner.store.references import References
-from tests.service.daemon import HSSCAN, Daemon, until
+from scanner.models import Config
+from scanner.store import References
+from testkit.daemon import HSSCAN, Daemon, until
 
 
 @pytest.fixture

@@ -5,40 +5,42 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.calibration import ROUGHLY, edge_points, settled
-from scanner.acquire.calibration.model import Fit, disagreement_deg
+from scanner.acquire.calibration.fit import Fit, disagreement_deg
 from scanner.acquire.calibration.orientation import flipped, oriented
-from scanner.config import Panel, Pointing
-from scanner.geometry.risley import Risley
-from scanner.store.references import PanelPlace
+from scanner.geometry import Risley
+from scanner.models import PanelConfig, Pointing
+from scanner.store import PanelPlace
+from testkit.calibration import ROUGHLY, edge_points, settled
 
-STATED = Panel(centre_deg=(2.0, -8.3), size_deg=(2.4, 1.6))
+STATED = PanelConfig(centre_deg=(2.0, -8.3), size_deg=(2.4, 1.6))
 
 
 def test_unequal_wedges_are_not_taken_for_another_scale():
-    scale = settled(edge_points(excess_deg=0.02, wedge_deg=10.3), Panel())
-    assert scale.witness and scale.fit.pointing.wedge_deg == pytest.approx(10.3, abs=0.01)
+    scale = settled(edge_points(excess_deg=0.02, wedge_deg=10.3), PanelConfig())
+    assert scale.evidence and scale.fit.pointing.wedge_deg == pytest.approx(10.3, abs=0.01)
 
 
 def test_edges_that_cannot_tell_the_wedge_leave_the_configs():
-    scale = settled(edge_points(noise_deg=0.003, excess_deg=0.01), Panel())
-    assert not scale.witness and scale.fit.pointing.wedge_deg == 10
+    scale = settled(edge_points(noise_deg=0.003, excess_deg=0.01), PanelConfig())
+    assert not scale.evidence and scale.fit.pointing.wedge_deg == 10
     assert disagreement_deg(scale.fit.pointing, Pointing()).max() < 0.02
 
 
 def test_edges_bent_by_perspective_are_not_taken_for_another_scale():
-    assert settled(edge_points(flat=True), Panel()).fit.pointing.wedge_deg == pytest.approx(10, abs=0.01)
+    assert settled(edge_points(flat=True), PanelConfig()).fit.pointing.wedge_deg == pytest.approx(
+        10, abs=0.01
+    )
 
 
 def test_the_panels_place_is_a_ruler_for_blunt_edges():
     scale = settled(edge_points(noise_deg=0.003, excess_deg=0.01, wedge_deg=10.2), STATED)
-    assert "panel" in scale.witness
+    assert "panel" in scale.evidence
     assert disagreement_deg(scale.fit.pointing, Pointing(wedge_deg=10.2)).max() < 0.02
 
 
 def test_a_kept_wedge_is_kept_and_the_measured_one_is_told():
-    scale = settled(edge_points(wedge_deg=10.2), Panel(), keep=True)
-    assert scale.fit.pointing.wedge_deg == 10 and not scale.witness
+    scale = settled(edge_points(wedge_deg=10.2), PanelConfig(), keep=True)
+    assert scale.fit.pointing.wedge_deg == 10 and not scale.evidence
     assert "10.20" in scale.remarks[0]
 
 

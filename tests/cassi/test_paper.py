@@ -14,6 +14,7 @@ from cassi.paper.joint import Study
 from cassi.paper.omp import omp
 from cassi.recipe import Recipe
 from cassi.stages import Stages
+from scanner.store import find_cubes
 
 NM = np.arange(420.0, 700.0, 50.0)
 CAMERA = Camera("dual", NM, sensor_response("rgb", NM))
@@ -22,7 +23,9 @@ CAMERA = Camera("dual", NM, sensor_response("rgb", NM))
 @pytest.fixture(scope="module")
 def study(train_folder, tmp_path_factory):
     recipe = Recipe(atoms=100, blocks=400, population=16, generations=10, rounds=2, repeats=2)
-    return Study(read_training_set(train_folder, NM), recipe, Stages(tmp_path_factory.mktemp("stages")))
+    return Study(
+        read_training_set(find_cubes(train_folder), NM), recipe, Stages(tmp_path_factory.mktemp("stages"))
+    )
 
 
 @pytest.mark.parametrize("sparsity", [1, 3, 12])

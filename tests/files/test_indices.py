@@ -8,8 +8,8 @@ from hscube.bands import band_mean
 from hscube.cube import Cube, Flag
 from hscube.errors import InputError
 from hscube.regions import Region, mean_spectrum
-from scanner.processing.analysis import analyse
-from scanner.processing.indices import INDICES, available_indices, compute_index
+from scanner.analysis import INDICES, analyse, compute_index
+from scanner.analysis.indices import available_indices
 
 NM = np.arange(400.0, 1001)
 LEAF = 0.04 + NM / 50_000 + 0.08 * np.exp(-(((NM - 550) / 35) ** 2)) + 0.45 / (1 + np.exp((718 - NM) / 12))

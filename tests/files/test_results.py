@@ -11,12 +11,12 @@ from PIL import Image
 from hscube.crop import crop_scene
 from hscube.cube import Flag
 from hscube.formats import write_cube
-from scanner.processing.canopy import vegetation_mask
-from scanner.processing.indices import compute_index
-from scanner.processing.results import file_stem, load_result
+from scanner.analysis import compute_index
+from scanner.analysis.canopy import vegetation_mask
+from scanner.models import Labels
+from scanner.outputs.export import file_stem
 from scanner.processing.verdict import judge
-from scanner.request import Labels
-from scanner.store.folder import write_labels
+from scanner.store import ScanFolder, load_cube
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "../x", '@a";=2+2\n-3', "{{ 7 * 7 }}"]
 
@@ -35,7 +35,7 @@ def save_scan(folder, cube, restored=False, **labels):
     write_cube(folder / "reflectance.h5", replace(cube, attrs=attrs))
     if restored:
         write_cube(folder / "restored.h5", replace(cube, attrs=attrs | {"method": "net"}))
-    write_labels(folder, Labels(**labels))
+    ScanFolder(folder).relabel(Labels(**labels))
     return folder
 
 
@@ -138,6 +138,6 @@ def test_names_stay_text_in_the_table_and_in_file_names(hsscan, tmp_path, crop, 
     row = table(hsscan("table", scan, "--index", "NDVI", "--region", "+n=0,0")).iloc[0]
     assert (row["scan"], row["region"]) == ("'=a", "'+n")
     assert row["name"] == (f"'{name}" if name[0] in "=@" else name)
-    stem = file_stem(load_result(scan))
+    stem = file_stem(scan.name, load_cube(scan).labels)
     assert stem[0] != "-"
     assert stem.replace("-", "").isalnum()

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.bench_rig import BenchRig
 from hscube.crop import crop_scene
 from hscube.formats import read_cube, write_cube
-from scanner.processing.reflectance import compute_reflectance
-from scanner.processing.unusual import unusual_pixels
+from scanner.analysis.unusual import unusual_pixels
 from scanner.processing.verdict import judge
+from testkit.rig import BenchRig, compute_reflectance
 
 
 def test_lesions_stand_out_in_a_10_ms_sweep(tmp_path):

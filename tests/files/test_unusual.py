@@ -6,8 +6,8 @@ import pytest
 from hscube.crop import crop_scene
 from hscube.cube import Flag
 from hscube.errors import InputError
-from scanner.processing.canopy import vegetation_mask
-from scanner.processing.unusual import unusual_pixels
+from scanner.analysis.canopy import vegetation_mask
+from scanner.analysis.unusual import unusual_pixels
 
 
 def noisy(cube, sigma=0.004):

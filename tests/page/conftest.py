@@ -1,7 +1,7 @@
 import pytest
 
-from tests.page.browser import chromium
-from tests.service.daemon import Daemon
+from testkit.browser import chromium
+from testkit.daemon import Daemon
 
 HOSTILE_NAMES = ['<script>document.title="run"</script><img src=x>', "=1+1", "../x"]
 

@@ -10,9 +10,9 @@ from playwright.sync_api import expect
 
 from firmware_sim.controls import Controls
 from hscube.formats import read_cube
-from scanner.processing.indices import compute_index
-from tests.page.browser import PHONE, downloaded, drag, painted, point_at, visit
-from tests.service.daemon import Daemon, until
+from scanner.analysis import compute_index
+from testkit.browser import PHONE, downloaded, drag, painted, point_at, visit
+from testkit.daemon import Daemon, until
 
 TOKEN = "a-token-for-the-tests"
 ENTRANCE = f"/?token={TOKEN}"

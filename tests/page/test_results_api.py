@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from hscube.formats import read_cube, write_cube
-from scanner.processing.indices import compute_index
-from scanner.web.packing import Format
-from tests.service.daemon import until
+from scanner.analysis import compute_index
+from scanner.outputs import DownloadFormat
+from testkit.daemon import until
 
 FILES = {"measured": "reflectance.h5", "restored": "restored.h5"}
 
@@ -182,7 +182,7 @@ QUERIES = {
     "pictures/false": {"brightness": NUMBERS},
     "spectrum": {"region": REGIONS, "bin_nm": NUMBERS},
     "export": {
-        "format": st.sampled_from(get_args(Format)),
+        "format": st.sampled_from(get_args(DownloadFormat)),
         "region": REGIONS,
         "bin_nm": NUMBERS,
         "range_nm": st.lists(NUMBERS, min_size=1, max_size=3),

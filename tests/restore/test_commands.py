@@ -2,16 +2,15 @@ import numpy as np
 import pytest
 
 import restore
-from benchmarks.bench_rig import BenchRig
 from hscube.crop import crop_scene
 from hscube.cube import Cube
 from hscube.formats import read_cube, write_cube
 from restore.training import rig
 from restore.weights import checksum
 from scanner.cli.main import run
-from scanner.processing.products import process_scan
-from scanner.request import Labels
-from scanner.store.folder import write_labels
+from scanner.processing import ProcessingChoices, process_scan
+from scanner.store import ScanFolder
+from testkit.rig import BenchRig
 from tests.restore.exposures import NM, crop, exposed, gain_db
 
 BANDS = np.s_[::8]
@@ -47,7 +46,7 @@ def test_restore_writes_a_cleaner_cube_and_overwrites_nothing(noisy_file, tmp_pa
     assert gain_db(read_cube(out).values, read_cube(noisy_file).values, crop()[..., BANDS]) > 12
     for arguments, message in (
         ((noisy_file, "--out", out), "already exists"),
-        ((noisy_file, "--out", noisy_file, "--overwrite"), "measured cube"),
+        ((noisy_file, "--out", noisy_file, "--overwrite"), "never replaced"),
         ((out, "--out", tmp_path / "twice.h5"), "restored already"),
         ((noisy_file, "--out", tmp_path / "a.h5", "--method", "magic"), "hs-dncnn"),
         ((noisy_file, "--out", tmp_path / "a.h5", "--weights", noisy_file), "does not hold weights"),
@@ -91,7 +90,7 @@ def test_an_interrupted_run_resumes_from_its_checkpoint(pairs, tmp_path, capsys,
 def test_weights_learnt_from_interleaved_scans_restore_a_scan(tmp_path, capsys):
     bench = BenchRig(tmp_path)
     for site in ("north", "south"):
-        write_labels(bench.scan(site, rows=8, cols=12, exposures_ms=[10, 50, 200]), Labels(site=site))
+        bench.scan(site, rows=8, cols=12, exposures_ms=[10, 50, 200], site=site)
     out = tmp_path / "mine.safetensors"
     assert hsscan("train", "rig", tmp_path, "--out", out) == 2
     assert "two days or sites" in capsys.readouterr().err
@@ -100,7 +99,7 @@ def test_weights_learnt_from_interleaved_scans_restore_a_scan(tmp_path, capsys):
         == 0
     )
     assert "hold out  south" in capsys.readouterr().out
-    process_scan(tmp_path / "south", weights=out)
+    process_scan(ScanFolder(tmp_path / "south"), ProcessingChoices(weights=out))
     assert read_cube(tmp_path / "south").attrs["weights_sha256"] == checksum(out)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from scanner.devices.connect import open_rig, simulated_options
+from scanner.devices import open_rig, simulated_options
 
 
 @pytest.fixture

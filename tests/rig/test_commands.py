@@ -6,11 +6,9 @@ import pytest
 from firmware_sim.controls import Controls
 from scanner.cli.main import run
 from scanner.cli.rig_options import rig_options
-from scanner.config import Config, load_config
-from scanner.devices.connect import RigOptions, open_rig, simulated_options
-from scanner.devices.diagnosis import Diagnosis
-from scanner.devices.interfaces import DeviceError
-from scanner.store.references import References
+from scanner.devices import DeviceError, Diagnosis, RigOptions, open_rig, simulated_options
+from scanner.models import Config, load_config
+from scanner.store import References
 
 
 @pytest.fixture

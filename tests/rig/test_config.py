@@ -5,15 +5,11 @@ import numpy as np
 import pytest
 
 from hscube.errors import InputError
-from scanner.acquire.control import Unattended
-from scanner.acquire.scan import run_scan
-from scanner.config import Config, load_config
-from scanner.devices.connect import open_rig, simulated_options
-from scanner.devices.interfaces import StreamingMotors
-from scanner.processing.reflectance import compute_reflectance
-from scanner.request import ScanRequest
-from scanner.store.raw import RawScan
-from scanner.store.references import References
+from scanner.acquire import run_scan
+from scanner.devices import StreamingMotors, open_rig, simulated_options
+from scanner.models import Config, ScanRequest, Unattended, load_config
+from scanner.store import References, ScanFolder
+from testkit.rig import compute_reflectance, raw_of
 
 TEXT = "# Müller's rig, 10° wedges\n[motors]\nport = 'COM3'\n\n[panel]\ncalibration_file = 'panel.csv'\n"
 
@@ -68,12 +64,12 @@ def test_the_documented_motor_class_scans(tmp_path, documented):
     (tmp_path / "my_motors.py").write_text(documented("config.md", "python")[0])
     (tmp_path / "rig.toml").write_text(documented("config.md", "toml")[1])
     options = simulated_options(tmp_path / "data", load_config(tmp_path / "rig.toml"))
-    request, folder = ScanRequest(rows=8, cols=8, exposures_ms=[200]), tmp_path / "scan"
+    request, folder = ScanRequest(rows=8, cols=8, exposures_ms=[200]), tmp_path
     with open_rig(options) as rig:
         assert not isinstance(rig.motors, StreamingMotors)
-        run_scan(rig, options.config, request, folder, References(options.data_dir), Unattended())
+        run_scan(rig, options.config, request, ScanFolder(folder), References(options.data_dir), Unattended())
     cube = compute_reflectance(folder)
-    truth = rig.simulator.truth(RawScan(folder).header.grid.directions_deg, cube.bands_nm)
+    truth = rig.simulator.truth(raw_of(folder).header.grid.directions_deg, cube.bands_nm)
     visible = (cube.bands_nm > 450) & (cube.bands_nm < 850)
     assert np.abs(cube.values - truth)[..., visible].sum() / truth[..., visible].sum() < 0.03
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from firmware_sim.settings import Simulation
 from firmware_sim.simulator import Simulator
-from scanner import config
-from scanner.devices.clock import SystemClock
+from scanner.devices.connect import SystemClock
 from scanner.devices.grbl import GrblMotors
+from scanner.models import MotorsConfig
 
 BANNER = "Grbl 1.1h ['$' for help]"
 
@@ -133,7 +133,7 @@ def test_the_driver_reaches_it_on_a_real_terminal(tmp_path):
 
     simulator = Simulator(Simulation(realtime=True), tmp_path)
     with on_terminal(simulator.serial_line) as path:
-        motors = GrblMotors(config.Motors(port=path), SystemClock())
+        motors = GrblMotors(MotorsConfig(port=path), SystemClock())
         motors.home()
         motors.move_to((10, -20))
         assert motors.position() == (10, -20)

@@ -5,10 +5,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from firmware_sim.controls import Controls
-from scanner.config import Config
-from scanner.devices.connect import Wires, open_rig, simulated_options
-from scanner.devices.interfaces import DeviceError, StreamingMotors
-from scanner.geometry.motion import Timeline
+from scanner.devices import DeviceError, DeviceOpener, StreamingMotors, open_rig, simulated_options
+from scanner.geometry import Timeline
+from scanner.models import Config
 
 ANGLE = st.floats(-2000, 2000)
 
@@ -70,7 +69,7 @@ def test_the_zero_is_at_the_switches_however_grbl_is_set(rig_with, simulation):
 
 @pytest.mark.parametrize("report_mask", [2, 3])
 def test_a_stored_work_offset_does_not_shift_the_prisms(tmp_path, report_mask):
-    wires = Wires(simulated_options(tmp_path, grbl_settings={10: report_mask}))
+    wires = DeviceOpener(simulated_options(tmp_path, grbl_settings={10: report_mask}))
     port = serial.serial_for_url(wires.port, timeout=1)
     port.read(1000)
     port.write(b"$X\nG10 L2 P1 X12.345 Y-6.01\n")
@@ -92,7 +91,7 @@ def test_other_gearing_and_a_reversed_motor(rig_with):
     ("wrong", "fix"), [({100: 250}, "$100=40"), ({13: 1}, "$13=0"), ({21: 1}, "$21=0"), ({22: 0}, "$22=1")]
 )
 def test_settings_that_would_spoil_a_scan_are_refused_and_left_alone(tmp_path, wrong, fix):
-    wires = Wires(simulated_options(tmp_path, grbl_settings=wrong))
+    wires = DeviceOpener(simulated_options(tmp_path, grbl_settings=wrong))
     before = dict(wires.simulator.controller.settings)
     with pytest.raises(DeviceError) as refusal:
         wires.motors().home()

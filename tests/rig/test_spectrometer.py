@@ -6,11 +6,10 @@ import pytest
 from firmware_sim.controls import Controls
 from hscube.errors import InputError
 from hscube.light import FLAME_AXIS_NM
-from scanner.config import Config
-from scanner.devices.connect import open_rig, simulated_options
-from scanner.devices.interfaces import DeviceError
-from scanner.devices.staleness import count_stale_frames
-from scanner.geometry.risley import Risley
+from scanner.devices import DeviceError, open_rig, simulated_options
+from scanner.devices.diagnosis import count_stale_frames
+from scanner.geometry import Risley
+from scanner.models import Config
 
 PANEL, RIM = (tuple(Risley(Config().pointing).angles(each)) for each in [(2, -8.3), (2, -9.3)])
 MODELS = {"free-running": 1, "buffered": 2, "two-then-idle": 2, "on-demand": 0}

@@ -16,11 +16,9 @@ from firmware_sim.sky import Sky
 from hscube.crop import crop_scene
 from hscube.cube import Cube
 from hscube.errors import InputError
-from scanner.config import Config, Pointing
-from scanner.devices.connect import frame_scene, open_camera, open_rig, simulated_options, staged, with_panel
-from scanner.geometry.grid import grid_for
-from scanner.geometry.risley import Risley
-from scanner.request import ScanRequest
+from scanner.devices import frame_scene, open_camera, open_rig, simulated_options, staged, with_panel
+from scanner.geometry import Risley, grid_for
+from scanner.models import Config, Pointing, ScanRequest
 
 RISLEY = Risley(Pointing())
 ENDS_NM = np.array([400.0, 1000.0])

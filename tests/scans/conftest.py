@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.bench_rig import BenchRig, blurred
 from hscube.crop import crop_scene
+from testkit.rig import BenchRig
+from testkit.scenes import blurred
 
 
 @pytest.fixture

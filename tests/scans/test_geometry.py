@@ -4,10 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hscube.errors import InputError
-from scanner.config import Config, Pointing
-from scanner.geometry.plan import plan_scan
-from scanner.geometry.risley import Risley
-from scanner.request import ScanRequest
+from scanner.geometry import Risley, plan_scan
+from scanner.models import Config, Pointing, ScanRequest
 
 CALIBRATED = Config(pointing=Pointing(calibrated=True))
 

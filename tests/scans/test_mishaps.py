@@ -1,20 +1,18 @@
 """Two things going wrong at once, or one at the worst moment."""
 
+import h5py
 import numpy as np
 import pytest
 
-from benchmarks.bench_rig import within
-from benchmarks.clouds import misses_and_flags
 from hscube.cube import Cube, Flag
-from scanner.acquire.control import NeedsUser, Stopped, Unattended
-from scanner.acquire.scan import run_scan
-from scanner.devices.connect import open_rig
-from scanner.devices.interfaces import DeviceError
-from scanner.processing.reflectance import compute_reflectance
+from scanner.acquire import run_scan
+from scanner.devices import DeviceError, open_rig
+from scanner.models import NeedsUser, ScanRequest, Stopped, Unattended
 from scanner.processing.verdict import judge
-from scanner.request import ScanRequest
-from scanner.store.raw import RawScan
-from scanner.store.writer import RawWriter
+from scanner.store import FrameKind, RawWriter, ScanFolder
+from scanner.store.layout import counts_crcs, record_crcs
+from testkit.rig import compute_reflectance, raw_of
+from testkit.scenes import misses_and_flags, within
 
 SMALL = {"rows": 8, "cols": 10, "exposures_ms": [50], "mode": "step"}
 SLOW = {"rows": 8, "cols": 10, "exposures_ms": [200], "mode": "step"}
@@ -74,7 +72,7 @@ def test_a_sweep_with_a_stored_white_pauses_and_resumes(bench, smooth_crop, at, 
         with pytest.raises(NeedsUser, match="Hold the white"):
             rig.scan(**asked)
     misses, flags = misses_and_flags(rig, rig.scan(**asked, confirmed=True))
-    assert RawScan(rig.folder / "scan").header.mode == "sweep"
+    assert raw_of(rig.folder / "scan").header.mode == "sweep"
     assert misses.mean() <= 0.05
     assert not flags.any()
 
@@ -88,12 +86,17 @@ def test_frames_of_a_vanished_panel_stay_out_of_the_white(bench, at):
 
 def test_one_white_that_touches_full_scale_costs_no_band(bench, smooth_crop):
     folder = bench(scene=smooth_crop).scan(**SMALL)
-    raw = RawScan(folder)
+    raw = raw_of(folder)
     before = compute_reflectance(folder)
-    frames = np.memmap(raw.path, "<u2", "r+", raw.offsets["frames/counts"], raw.arrays["frames/counts"].shape)
-    frames[raw.whites["slot"][4], 1400:1408] = 65535
-    frames.flush()
+    with h5py.File(raw.path, "r+", locking=False) as file:
+        index = np.flatnonzero(raw.table["kind"] == FrameKind.WHITE)[4]
+        record = raw.table[[index]]
+        file["frames/counts"][record["slot"][0], 1400:1408] = 65535
+        record["counts_crc"] = counts_crcs(file["frames/counts"][record["slot"]])
+        record["record_crc"] = record_crcs(record)
+        file["frames/record"][index] = record[0]
     after = compute_reflectance(folder)
+    assert after.attrs["damaged_frames"] == 0
     assert (after.flags == before.flags).all()
     assert np.nanmax(np.abs(after.values - before.values) / before.noise) < 1
 
@@ -135,7 +138,7 @@ def test_saturated_pixels_do_not_vouch_for_the_scene(bench, at):
     with pytest.raises(NeedsUser, match="The scene differs"):
         rig.scan(**asked)
     rig.controls.change(scene_seed=0)
-    assert RawScan(rig.scan(**asked)).done.all()
+    assert raw_of(rig.scan(**asked)).done.all()
 
 
 def test_lost_steps_before_a_pause_do_not_block_the_resume(bench, at):
@@ -149,9 +152,10 @@ def test_lost_steps_before_a_pause_do_not_block_the_resume(bench, at):
 
 def test_a_slip_that_loses_the_panel_is_homed_away(bench, smooth_crop, at):
     rig, request = bench(scene=smooth_crop, slip_deg=(40, 0)), ScanRequest(**SLOW | {"rows": 12})
+    (rig.folder / "scan").mkdir(parents=True)
     with open_rig(rig.options) as devices:  # the daemon keeps its rig open across a pause
         rig.simulator = devices.simulator
-        arguments = devices, rig.config, request, rig.folder / "scan", rig.references
+        arguments = devices, rig.config, request, ScanFolder(rig.folder / "scan"), rig.references
         with pytest.raises(NeedsUser):
             run_scan(*arguments, at({45: lambda: rig.controls.inject("lost_steps")}))
         run_scan(*arguments, Unattended(), True)
@@ -173,8 +177,9 @@ def test_a_disk_that_fills_during_a_sweep_leaves_the_rig_usable(bench, at):
         raise OSError("No space left on device")
 
     rig, request = bench(), ScanRequest(rows=8, cols=30, exposures_ms=[20])
+    (rig.folder / "scan").mkdir(parents=True)
     with open_rig(rig.options) as devices:
-        arguments = devices, rig.config, request, rig.folder / "scan", rig.references
+        arguments = devices, rig.config, request, ScanFolder(rig.folder / "scan"), rig.references
         with pytest.raises(OSError, match="No space"):
             run_scan(*arguments, at({70: full}))
         run_scan(*arguments, Unattended())
@@ -200,14 +205,15 @@ def test_a_crash_between_a_stepped_gap_and_its_done_leaves_no_record_of_other_co
     rig, asked = bench(), {"rows": 2, "cols": 8, "exposures_ms": [20]}
     with monkeypatch.context() as patch:
         patch.setattr("scanner.acquire.sweep._WORST_DOUBT", -1)  # every swept frame is dropped
-        raw = RawScan(rig.scan(**asked))
+        raw = raw_of(rig.scan(**asked))
     stepped = raw.scene[raw.scene["on_cell"] == 1]
     counts = raw.counts(stepped)
     assert len(stepped) == 16
-    for name in ("done", "scan/journal"):  # as if the power had gone before these were written
-        np.memmap(raw.path, "u1", "r+", raw.offsets[name], raw.arrays[name].shape)[:] = 0
+    with h5py.File(raw.path, "r+", locking=False) as file:  # as if the power had gone before these writes
+        file["done"][:] = 0
+        file["scan/journal"][raw.journal.index(b"\n") + 1 :] = 0
     rig.controls.change(light=0.5)
-    raw = RawScan(rig.scan(**asked))
+    raw = raw_of(rig.scan(**asked))
     assert raw.done.all()
     assert (raw.counts(raw.scene[np.isin(raw.scene["time_s"], stepped["time_s"])]) == counts).all()
     assert compute_reflectance(raw.path.parent).attrs["pointing_check"] == "partly checked"
@@ -220,7 +226,7 @@ def test_a_pause_at_the_first_pixel_can_be_resumed(bench, at, mode, exposure_ms,
     asked = {"rows": 2, "cols": 8, "exposures_ms": [exposure_ms], "mode": mode}
     with pytest.raises(Stopped):
         rig.scan(**asked, control=at({1: at.stop}))
-    assert RawScan(rig.scan(**asked)).done.all()
+    assert raw_of(rig.scan(**asked)).done.all()
 
 
 @pytest.mark.parametrize("asked", [SMALL, SMALL | {"mode": "sweep"}], ids=["step", "sweep"])

@@ -1,24 +1,27 @@
+import io
 import os
 import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from benchmarks.clouds import misses_and_flags
+from hscube.colour import NO_DATA_RGB
 from hscube.cube import Flag
-from scanner.acquire.control import NeedsUser, Stopped
-from scanner.devices.interfaces import DeviceError
-from scanner.processing.live import live_cube
-from scanner.processing.reflectance import compute_reflectance
-from scanner.store.raw import RawScan
+from scanner.devices import DeviceError
+from scanner.models import NeedsUser, Stopped
+from scanner.outputs import live_png
+from scanner.store import ScanFolder
+from testkit.rig import compute_reflectance, raw_of
+from testkit.scenes import misses_and_flags
 
 MODES = [{"rows": 12, "cols": 16, "exposures_ms": [20], "mode": mode} for mode in ("step", "sweep")]
 modes = pytest.mark.parametrize("asked", MODES, ids=["step", "sweep"])
 
 
 def finished_pixels(folder):
-    raw = RawScan(folder)
-    return raw.done, raw.arrays["counts"][:, raw.done].copy()
+    raw = raw_of(folder)
+    return raw.done, raw.cell_counts[:, raw.done].copy()
 
 
 def assert_right(rig, folder):
@@ -40,7 +43,7 @@ def test_a_scan_paused_again_and_again_keeps_its_pixels(bench, smooth_crop, afte
             kept.append(finished_pixels(folder))
     assert pauses >= 4
     for done, counts in kept:
-        assert (RawScan(folder).arrays["counts"][:, done] == counts).all()
+        assert (raw_of(folder).cell_counts[:, done] == counts).all()
     assert_right(rig, folder)
 
 
@@ -49,12 +52,14 @@ def test_half_a_scan_gives_half_a_cube(bench, smooth_crop, after, asked):
     rig = bench(scene=smooth_crop)
     with pytest.raises(Stopped):
         rig.scan(**asked, control=after(130))
-    done, cube = RawScan(rig.folder / "scan").done, compute_reflectance(rig.folder / "scan")
+    done, cube = raw_of(rig.folder / "scan").done, compute_reflectance(rig.folder / "scan")
     assert 0.1 < done.mean() < 0.9
     assert np.isnan(cube.values[~done]).all()
     assert (cube.flags[~done] & Flag.MISSING).all()
     assert misses_and_flags(rig, rig.folder / "scan")[0][done].mean() < 0.15
-    assert (np.isfinite(live_cube(rig.folder / "scan").values).all(axis=2) == done).all()
+    live = np.asarray(Image.open(io.BytesIO(live_png(ScanFolder(rig.folder / "scan"), *done.shape))))
+    assert ((live[..., 3] > 0) == done).all()
+    assert not (live[..., :3] == NO_DATA_RGB).all(axis=2).any()
 
 
 @modes
@@ -73,13 +78,13 @@ def test_two_plots_are_never_spliced(bench, after, asked, other_plot):
     rig = bench()
     with pytest.raises(Stopped):
         rig.scan(**asked, control=after(130))
-    done = RawScan(rig.folder / "scan").done
+    done = raw_of(rig.folder / "scan").done
     rig.controls.change(scene_seed=other_plot)
     with pytest.raises(NeedsUser, match="The scene differs"):
         rig.scan(**asked, confirmed=True)
-    assert (RawScan(rig.folder / "scan").done == done).all()
+    assert (raw_of(rig.folder / "scan").done == done).all()
     rig.controls.change(scene_seed=0)
-    assert RawScan(rig.scan(**asked)).done.all()
+    assert raw_of(rig.scan(**asked)).done.all()
 
 
 def test_a_power_cut_between_any_two_syncs_leaves_only_whole_pixels(bench, tmp_path, monkeypatch):
@@ -94,23 +99,23 @@ def test_a_power_cut_between_any_two_syncs_leaves_only_whole_pixels(bench, tmp_p
             shutil.copy(raw_file, images[-1])
 
     monkeypatch.setattr(os, "fsync", photograph)
-    final = RawScan(rig.scan(rows=10, cols=10))
+    final = raw_of(rig.scan(rows=10, cols=10))
     monkeypatch.undo()
-    assert any(0 < RawScan(image).done.sum() < 100 for image in images)
+    assert any(0 < raw_of(image).done.sum() < 100 for image in images)
     for image in images:
         done, counts = finished_pixels(image)
-        assert (final.arrays["counts"][:, done] == counts).all()
-        assert len(RawScan(image).scene) == 3 * done.sum()
+        assert (final.cell_counts[:, done] == counts).all()
+        assert len(raw_of(image).scene) == 3 * done.sum()
 
 
 def test_the_table_of_frames_grows_when_it_is_full(bench, smooth_crop, after):
     rig, asked = bench(scene=smooth_crop), {"rows": 12, "cols": 16, "exposures_ms": [50], "mode": "step"}
     with pytest.raises(Stopped):
         rig.scan(**asked, control=after(40))
-    room = len(RawScan(rig.folder / "scan").arrays["frames/counts"])
+    room = len(raw_of(rig.folder / "scan").slot_counts)
     for _ in range(room // 8):
         with pytest.raises(Stopped):
             rig.scan(**asked, control=after(85))
     folder = rig.scan(**asked)
-    assert len(RawScan(folder).arrays["frames/counts"]) > room
+    assert len(raw_of(folder).slot_counts) > room
     assert_right(rig, folder)

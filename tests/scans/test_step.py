@@ -3,15 +3,13 @@ import pytest
 import xarray
 from seabreeze.pyseabreeze.features.spectrometer import SeaBreezeSpectrometerFeatureOOI
 
-from benchmarks.bench_rig import BenchRig, within
 from hscube.cube import Cube, Flag
 from hscube.errors import InputError
 from hscube.metrics import nsad
-from scanner.config import Config, Spectrometer
-from scanner.geometry.plan import plan_scan
-from scanner.processing.reflectance import compute_reflectance, compute_signals
-from scanner.request import ScanRequest
-from scanner.store.raw import RawScan
+from scanner.geometry import plan_scan
+from scanner.models import Config, ScanRequest, SpectrometerConfig
+from testkit.rig import BenchRig, compute_reflectance, raw_of
+from testkit.scenes import within
 
 SQUARES = 0.1 + 0.7 * (np.indices((6, 8)).sum(axis=0) % 2)
 CHEQUERBOARD = Cube(np.dstack([SQUARES, SQUARES]), np.array([400.0, 1000.0]))
@@ -35,7 +33,7 @@ def test_every_exposure_of_a_chequerboard_is_right(bench, model):
 def test_a_chequerboard_shows_stale_frames(bench):
     rig = bench(scene=CHEQUERBOARD)
     rig.capture("panel")  # without discards, not even the panel's edges would be found
-    careless = Config(spectrometer=Spectrometer(stale_frames=0))
+    careless = Config(spectrometer=SpectrometerConfig(stale_frames=0))
     assert not worst_square(BenchRig(rig.folder, careless, scene=CHEQUERBOARD), white="target") < 0.03
 
 
@@ -53,7 +51,9 @@ def test_a_scan_matches_its_scene_its_noise_and_its_estimate(bench, smooth_crop)
         assert raw.counts.dims == ("exposure", "row", "col", "wavelength")
         assert raw.done.all()
         assert raw.attrs["duration_s"] == pytest.approx(expected_s, rel=0.1)
-    scene, white = (within(each, 450, 850) for each in compute_signals(folder))
+    scene, white = (
+        within(compute_reflectance(folder, quantity=each), 450, 850) for each in ("scene", "white")
+    )
     assert nsad(scene.values / white.values, cube.values) < 0.005
 
 
@@ -78,7 +78,7 @@ def test_points_and_zooms_see_the_same_scene(bench, smooth_crop):
 
 @pytest.mark.parametrize("light", [0.3, 2.5])
 def test_auto_exposure_puts_the_white_at_80_percent(bench, light):
-    raw = RawScan(bench(light=light).scan(rows=2, cols=3, exposures_ms="auto"))
+    raw = raw_of(bench(light=light).scan(rows=2, cols=3, exposures_ms="auto"))
     white = raw.counts(raw.whites).mean(axis=0)
     dark = np.median(white[5:16])
     peak = dark + (white.max() - dark) * raw.header.exposures_ms[0] / raw.whites["exposure_ms"][0]
@@ -89,7 +89,7 @@ def test_a_2048_pixel_spectrometer_scans(bench, smooth_crop):
     rig = bench(scene=smooth_crop, spectrometers=("FLAME-S",))
     folder = rig.scan(rows=12, cols=16, exposures_ms=[150])
     cube = within(compute_reflectance(folder), 450, 850)
-    assert RawScan(folder).arrays["counts"].shape[3] == 2048
+    assert raw_of(folder).cell_counts.shape[3] == 2048
     assert nsad(cube.values, rig.truth(folder, cube.bands_nm)) < 0.025
 
 

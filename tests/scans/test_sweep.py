@@ -1,15 +1,13 @@
 import numpy as np
 import pytest
 
-from benchmarks.bench_rig import within
-from benchmarks.edges import bars, edges
 from hscube.cube import Flag
 from hscube.metrics import nsad
 from scanner.acquire.tracking import frame_ends
-from scanner.geometry.plan import plan_scan
-from scanner.processing.reflectance import compute_reflectance
-from scanner.request import ScanRequest
-from scanner.store.raw import RawScan
+from scanner.geometry import plan_scan
+from scanner.models import ScanRequest
+from testkit.rig import compute_reflectance, raw_of
+from testkit.scenes import bars, edges, within
 
 
 def worst_row(cube):
@@ -18,7 +16,7 @@ def worst_row(cube):
 
 def test_45_by_90_takes_under_50_s_with_edges_in_place(bench):
     folder = bench(scene=bars(45, 90), seed=7).scan(rows=45, cols=90, exposures_ms=[10])
-    raw, cube = RawScan(folder), compute_reflectance(folder)
+    raw, cube = raw_of(folder), compute_reflectance(folder)
     assert (raw.header.mode, raw.done.all()) == ("sweep", True)
     assert raw.duration_s <= 50
     assert len(raw.scene) >= 4050
@@ -73,12 +71,12 @@ def test_other_sweeps_match_their_scene_and_their_estimate(bench, smooth_crop, a
     cube = within(compute_reflectance(folder), 500, 800)
     assert nsad(cube.values.mean(axis=2), rig.truth(folder, cube.bands_nm).mean(axis=2)) < 0.04
     expected_s = plan_scan(ScanRequest(**asked), rig.config, True).expected_s
-    assert RawScan(folder).duration_s == pytest.approx(expected_s, rel=0.1)
+    assert raw_of(folder).duration_s == pytest.approx(expected_s, rel=0.1)
 
 
 def test_a_preview_shows_the_whole_field_within_10_s(bench):
     folder = bench().scan(preview=True)
-    raw, cube = RawScan(folder), compute_reflectance(folder)
+    raw, cube = raw_of(folder), compute_reflectance(folder)
     assert raw.duration_s < 10
     assert (raw.done == raw.header.grid.reachable).all()
     assert (cube.flags & Flag.PANEL).any()
@@ -87,7 +85,7 @@ def test_a_preview_shows_the_whole_field_within_10_s(bench):
 
 def test_coarse_motors_step_a_pitch_that_they_cannot_sweep(bench):
     asked = {"rows": 3, "cols": 12, "exposures_ms": [20], "pitch_deg": 0.03}
-    raw = RawScan(bench(steps_per_deg=4.444).scan(**asked))
+    raw = raw_of(bench(steps_per_deg=4.444).scan(**asked))
     assert (raw.header.mode, raw.done.all()) == ("step", True)
 
 

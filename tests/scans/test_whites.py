@@ -1,15 +1,12 @@
 import numpy as np
 import pytest
 
-from benchmarks.bench_rig import within
-from benchmarks.clouds import misses_and_flags
 from hscube.cube import Flag
-from scanner.acquire.control import NeedsUser
-from scanner.config import Config, Panel
-from scanner.processing.reflectance import compute_reflectance
+from scanner.models import Config, NeedsUser, PanelConfig
 from scanner.processing.verdict import judge
-from scanner.store.raw import RawScan
-from scanner.store.references import read_white
+from scanner.store import read_white
+from testkit.rig import compute_reflectance, raw_of
+from testkit.scenes import misses_and_flags, within
 
 SMALL = {"rows": 12, "cols": 16, "exposures_ms": [50], "mode": "step"}
 
@@ -48,19 +45,20 @@ def test_a_sky_that_never_settles_flags_the_pixels(bench, smooth_crop):
             pass
 
     folder = rig.scan(rows=4, cols=4, exposures_ms=[50], mode="step", control=Flicker())
-    assert RawScan(folder).done.all()
+    assert raw_of(folder).done.all()
     assert findings(folder) == ["unsteady_light"]
 
 
 @pytest.mark.parametrize(
-    "panel", [Panel(), Panel(centre_deg=(1.6, -8.0)), Panel(centre_deg=(-3, 5), size_deg=(2, 2))]
+    "panel",
+    [PanelConfig(), PanelConfig(centre_deg=(1.6, -8.0)), PanelConfig(centre_deg=(-3, 5), size_deg=(2, 2))],
 )
 def test_the_panel_is_found_and_remembered(bench, smooth_crop, panel):
     rig = bench(Config(panel=panel), scene=smooth_crop, clouds=True, seed=2)
     first = rig.scan(**SMALL)
     assert missed(rig, first) <= 0.02
     assert rig.references.panel(rig.config).centre_deg == pytest.approx((2.0, -8.3), abs=0.02)
-    assert RawScan(rig.scan("again", rows=1, cols=1, exposures_ms=[10])).whites["time_s"][0] < 1.5
+    assert raw_of(rig.scan("again", rows=1, cols=1, exposures_ms=[10])).whites["time_s"][0] < 1.5
 
 
 @pytest.mark.parametrize(
@@ -96,7 +94,7 @@ def test_a_panel_spoilt_during_the_scan_is_not_taken_for_a_cloud(bench, smooth_c
     with pytest.raises(NeedsUser, match="shaded or has moved"):
         rig.scan(rows=12, cols=16, control=after(300, lambda: rig.controls.change(panel=fate)))
     misses, flags = misses_and_flags(rig, rig.folder / "scan")
-    assert not (misses & ~flags & RawScan(rig.folder / "scan").done).any()
+    assert not (misses & ~flags & raw_of(rig.folder / "scan").done).any()
     rig.controls.change(panel="sunlit")
     assert missed(rig, rig.scan(rows=12, cols=16, confirmed=True)) <= 0.02
 
@@ -149,7 +147,7 @@ def test_a_stored_dark_removes_the_pattern(bench, smooth_crop):
 def test_a_panel_file_scales_the_result_and_is_not_extrapolated(bench, smooth_crop, tmp_path):
     (file := tmp_path / "grey.csv").write_text("nm;R %\n350;50,0\n600;50,0\n900;50,0\n")
     rig = bench(
-        Config(panel=Panel(centre_deg=(2, -8.3), size_deg=(2.4, 1.6), calibration_file=file)),
+        Config(panel=PanelConfig(centre_deg=(2, -8.3), size_deg=(2.4, 1.6), calibration_file=file)),
         scene=smooth_crop,
     )
     folder = rig.scan(**SMALL)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.service.daemon import Daemon, until
+from testkit.daemon import Daemon, until
 
 
 def _shared(tmp_path_factory, *arguments):

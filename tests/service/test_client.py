@@ -7,7 +7,7 @@ import pytest
 from hscube.errors import HsscanError, InputError
 from scanner.cli.main import run
 from scanner.client import Client, Unreachable
-from tests.service.daemon import SMALL
+from testkit.daemon import SMALL
 
 
 def test_five_lines_give_a_dataset(daemon, monkeypatch, capsys):

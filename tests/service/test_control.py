@@ -6,8 +6,8 @@ import h5py
 import numpy as np
 
 from firmware_sim.controls import Controls
-from tests.service.daemon import SMALL, until
-from tests.service.evidence import measured
+from testkit.daemon import SMALL, until
+from testkit.evidence import measured
 
 LONG = {"rows": 20, "cols": 20}
 

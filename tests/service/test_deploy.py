@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from scanner.config import Config, load_config
+from scanner.models import Config, load_config
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 

@@ -2,12 +2,10 @@ import sys
 
 import pytest
 
-from tests.service.evidence import error_from_scene, measured
+from testkit.evidence import error_from_scene, measured
 
 faults = (
-    pytest.importorskip("tests.service.faults")
-    if sys.platform == "linux"
-    else pytest.skip(allow_module_level=True)
+    pytest.importorskip("testkit.faults") if sys.platform == "linux" else pytest.skip(allow_module_level=True)
 )
 
 GRID = {"rows": 8, "cols": 10}

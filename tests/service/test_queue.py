@@ -10,20 +10,19 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from hscube.errors import InputError
+from scanner.models import Change, Conflict, Estimate, ScanOrder
 from scanner.service import scan_queue
 from scanner.service.catalogue import Catalogue
-from scanner.service.errors import Conflict
-from scanner.service.records import Estimate, ScanOrder, Summary
 from scanner.service.scan_queue import ScanQueue
 
 PLAN = Estimate(rows=2, cols=2, pitch_deg=0.2, mode="step", pixels_total=4, expected_s=1, disk_bytes=1)
 ENDINGS = {
-    "measured": ("restoring", "", {"measured": True, "pixels_done": 4}),
-    "stopped": ("queued", "", {}),
-    "asks": ("paused", "Hold the white in front.", {"asks_user": True}),
-    "full disk": ("paused", "The disk is full.", {}),
-    "unplugged": ("paused", "No spectrometer.", {"resumes_itself": True}),
-    "failed": ("failed", "No white.", {}),
+    "measured": Change("restoring"),
+    "stopped": Change("queued"),
+    "asks": Change("paused", "Hold the white in front.", asks_user=True),
+    "full disk": Change("paused", "The disk is full."),
+    "unplugged": Change("paused", "No spectrometer.", resumes_itself=True),
+    "failed": Change("failed", "No white."),
 }
 
 
@@ -35,14 +34,13 @@ class Bench:
     def restart(self, outage_was_short=True):
         self.scans = Catalogue(self.data_dir)
         self.queue = ScanQueue(self.scans)
-        self.queue.recover(outage_was_short, lambda scan_id: self.scans[scan_id].pixels_done)
+        self.queue.recover(outage_was_short)
 
     def add(self, key=None, **order):
         return self.queue.add(ScanOrder(**order), lambda: PLAN, key).id
 
     def end(self, scan_id, ending):
-        state, message, facts = ENDINGS[ending]
-        self.queue.finish(scan_id, state, message, **facts)
+        self.queue.finish(scan_id, ENDINGS[ending], 4 if ending == "measured" else 0)
 
     def run(self, ending):
         """Play the next scan, and return whether the rig was told that the user had confirmed."""
@@ -137,7 +135,9 @@ def test_a_damaged_record_hides_no_other_scan(bench):
     damaged, sound = bench.add(), bench.add()
     (bench.scans.root / damaged / "scan.json").write_text('{"id": ')
     bench.restart()
-    assert [scan.id for scan in bench.scans.all()] == [sound]
+    assert {scan.id for scan in bench.scans.all()} == {damaged, sound}
+    assert (bench.scans[damaged].state, bench.scans[sound].state) == ("failed", "queued")
+    assert "scan.json cannot be read" in bench.scans[damaged].message
 
 
 class AnyOrder(RuleBasedStateMachine):
@@ -189,8 +189,9 @@ class AnyOrder(RuleBasedStateMachine):
 
     @rule()
     def turn_the_worker(self):
-        if waiting := self.bench.queue.next_to_process():
-            self.bench.queue.processed(waiting[0].id, Summary())
+        if waiting := self.bench.queue.next_for_worker():
+            queue = self.bench.queue
+            (queue.processed if waiting[0].processing else queue.compared)(waiting[0].id)
 
     @rule(short=st.booleans())
     def restart(self, short):

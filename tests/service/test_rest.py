@@ -7,8 +7,8 @@ import h5py
 import pytest
 
 from firmware_sim.controls import Controls
-from tests.service.daemon import SMALL, until
-from tests.service.evidence import error_from_scene
+from testkit.daemon import SMALL, until
+from testkit.evidence import error_from_scene
 
 
 def total(daemon):
@@ -21,6 +21,7 @@ def test_one_post_leaves_three_files_that_match_the_scene_in_the_time_foretold(d
     answer = daemon.http.post("/scans", json=request)
     assert answer.status_code == 202
     daemon.wait_done(answer.json()["id"])
+    daemon.wait_for(answer.json()["id"], lambda scan: not scan["comparing"])
     scan = daemon.http.get(answer.headers["Location"]).json()
     assert (scan["pixels_done"], scan["pixels_total"], scan["verdict"]["good"]) == (80, 80, True)
     assert scan["comparison"]["default"]["psnr_db"] > scan["comparison"]["raw"]["psnr_db"]

@@ -7,11 +7,11 @@ import pytest
 
 from firmware_sim.controls import Controls
 from scanner.cli.main import run
-from scanner.config import load_config
-from scanner.devices.connect import RigOptions
-from scanner.service.locks import own_rig
-from tests.service.daemon import SMALL, Daemon, until
-from tests.service.evidence import error_from_scene, measured
+from scanner.devices import RigOptions
+from scanner.models import load_config
+from scanner.service import own_rig
+from testkit.daemon import SMALL, Daemon, until
+from testkit.evidence import error_from_scene, measured
 
 GRID = {"rows": 8, "cols": 10}
 

@@ -8,8 +8,8 @@ import pytest
 
 from firmware_sim.controls import Controls
 from scanner.cli.main import run
-from tests.service.daemon import HSSCAN, until
-from tests.service.evidence import error_from_scene, measured
+from testkit.daemon import HSSCAN, until
+from testkit.evidence import error_from_scene, measured
 
 
 def hsscan(*arguments):

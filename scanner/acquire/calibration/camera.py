@@ -17,13 +17,12 @@ from skimage.transform import resize
 from hscube.cube import Array
 from hscube.errors import HsscanError
 from scanner.acquire.calibration.edges import BRANCHES
-from scanner.acquire.calibration.model import mounted
+from scanner.acquire.calibration.fit import mounted
 from scanner.acquire.probe import Probe
-from scanner.config import Pointing
-from scanner.devices.connect import RigOptions, open_camera
-from scanner.devices.interfaces import Camera
-from scanner.geometry.risley import Risley
-from scanner.store.references import CameraMount
+from scanner.devices import Camera, RigOptions, open_camera
+from scanner.geometry import Risley
+from scanner.models import Pointing
+from scanner.store import CameraMount
 
 _GREEN_NM = 540.0
 _MAP_COLS, _PATCH_RADIUS = 320, 24

@@ -3,15 +3,12 @@
 import numpy as np
 
 from scanner.acquire.calibration.camera import CameraCannotTell, survey
-from scanner.acquire.calibration.model import disagreement_deg, mounted
-from scanner.acquire.calibration.records import PointingCheck
-from scanner.acquire.control import Unattended
+from scanner.acquire.calibration.fit import disagreement_deg, mounted
+from scanner.acquire.heartbeat import Heartbeat
 from scanner.acquire.probe import Probe
-from scanner.acquire.pulse import Pulse
-from scanner.config import Pointing
-from scanner.devices.connect import RigOptions
-from scanner.devices.interfaces import Rig
-from scanner.store.references import CameraMount, References
+from scanner.devices import Rig, RigOptions
+from scanner.models import Pointing, PointingCheck, Unattended
+from scanner.store import CameraMount, References
 
 TOLERANCE_DEG = 0.1  # half the usual pixel
 
@@ -21,7 +18,7 @@ def check_pointing(rig: Rig, options: RigOptions) -> PointingCheck:
     references = References(options.data_dir)
     believed, mount = references.apply(options.config).pointing, references.camera_mount()
     try:
-        pictures = survey(Probe(rig, believed, None, Pulse(Unattended())), options)
+        pictures = survey(Probe(rig, believed, None, Heartbeat(Unattended())), options)
         seen = pictures.pointing(believed, mount or CameraMount())
     except CameraCannotTell as error:
         return PointingCheck(passed=None, message=f"The pointing was not checked. {error}")

@@ -3,12 +3,12 @@
 import numpy as np
 
 from hscube.cube import Array
-from scanner.acquire.calibration.model import OUTWARD, SIDE_AXES, Fit, sides_of
-from scanner.acquire.control import NeedsUser
+from scanner.acquire.calibration.fit import OUTWARD, SIDE_AXES, Fit, sides_of
 from scanner.acquire.panel import brightness, distance_to_edge
 from scanner.acquire.probe import Probe, Reading
-from scanner.geometry.risley import DESIGN_NM
-from scanner.store.references import PanelPlace
+from scanner.geometry import DESIGN_NM
+from scanner.models import NeedsUser
+from scanner.store import PanelPlace
 
 BRANCHES = (1, -1)
 OUT_OF_REACH = "Too little of the panel is within reach. Move it toward the axis, then try again."

@@ -9,17 +9,14 @@ import numpy as np
 
 from hscube.cube import Array
 from scanner.acquire.calibration.edges import OUT_OF_REACH, level_of
-from scanner.acquire.control import NeedsUser
 from scanner.acquire.probe import Probe, Reading
 from scanner.acquire.recorder import Recorder
 from scanner.acquire.setup import create_raw
 from scanner.acquire.sweep import Sweeper
-from scanner.config import Config
-from scanner.devices.interfaces import StreamingMotors
-from scanner.geometry.plan import finest_sweep_deg, plan_scan
-from scanner.request import ScanRequest
-from scanner.store.raw import RawScan
-from scanner.store.references import PanelPlace, References
+from scanner.devices import StreamingMotors
+from scanner.geometry import finest_sweep_deg, plan_scan
+from scanner.models import Config, NeedsUser, ScanRequest
+from scanner.store import PanelPlace, References, ScanFolder
 
 _EXPOSURE_MS, _PITCH_DEG, _COLS = 10.0, 0.1, 12
 _CROSSINGS, _MOST_ROWS = 48, 8
@@ -85,12 +82,12 @@ def _swept(
     clock = probe.rig.clock
     # Windows cannot delete a file while it is mapped.
     with tempfile.TemporaryDirectory(prefix="hsscan-", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        create_raw(folder, plan, probe, white, References(folder))
+        folder = ScanFolder(Path(name))
+        create_raw(folder, plan, probe, white, References(folder.path))
         with closing(Recorder(folder, probe, clock.now())) as recorder:
             sweeper = Sweeper(probe, recorder, motors, config.spectrometer.stale_frames > 0)
             sweeper.measure(plan.grid.reachable, until_s=clock.now() + 60)
-        raw = RawScan(folder)
+        raw = folder.raw()
         frames = [
             white._replace(counts=each, exposure_ms=plan.exposures_ms[0]) for each in raw.counts(raw.scene)
         ]

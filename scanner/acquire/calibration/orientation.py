@@ -5,9 +5,8 @@ No measurement on the panel tells them apart, so it takes some knowledge of wher
 
 import numpy as np
 
-from scanner.acquire.calibration.model import MOUNTING, Fit, mounted
-from scanner.acquire.calibration.records import PanelHalf
-from scanner.config import Pointing
+from scanner.acquire.calibration.fit import MOUNTING, Fit, mounted
+from scanner.models import PanelHalf, Pointing
 
 _ROUGHLY_DEG = 0.8  # how near the config's place must be, to be this panel's
 _CLEAR_OF_THE_AXIS_DEG = 1.0
@@ -32,9 +31,10 @@ def oriented(
     half: PanelHalf | None,
     camera_says_mirrored: bool | None,
 ) -> tuple[Fit, str]:
-    """Return the right one of the eight, and what told its mirror; "" if nothing did.
+    """Return the right one of the eight, and the evidence for its mirroring, or "" if there is none.
 
-    Where several fit what is known, the least turned from what was believed wins. The covariance is void.
+    Where several fit what is known, the least turned from what was believed wins.
+    Its covariance is not updated.
     """
     ways = [fit, flipped(fit)]
     for _ in range(3):
@@ -48,18 +48,18 @@ def oriented(
         least = min(map(quarters_turned, candidates))
         return [way for way in candidates if quarters_turned(way) == least]
 
-    witness = ""
+    evidence = ""
     if stated_centre_deg:
         distances_deg = np.linalg.norm(
             np.subtract([way.place.centre_deg for way in ways], stated_centre_deg), axis=1
         )
         if there := [way for way, far in zip(ways, distances_deg, strict=True) if far < _ROUGHLY_DEG]:
-            ways, witness = there, "the panel's place in the config"
+            ways, evidence = there, "the panel's place in the config"
     ways = least_turned(ways)
     heights_deg = [way.place.centre_deg[1] * (1 if half == "above" else -1) for way in ways]
     if len(ways) > 1 and half and max(heights_deg) > _CLEAR_OF_THE_AXIS_DEG:
-        ways, witness = [ways[np.argmax(heights_deg)]], f"the panel being {half} the axis"
+        ways, evidence = [ways[np.argmax(heights_deg)]], f"the panel being {half} the axis"
     if len(ways) > 1 and camera_says_mirrored is not None:
-        ways, witness = [way for way in ways if way.pointing.mirrored == camera_says_mirrored], "the camera"
+        ways, evidence = [way for way in ways if way.pointing.mirrored == camera_says_mirrored], "the camera"
     chosen = min(ways, key=lambda way: way.pointing.mirrored != believed.mirrored)
-    return chosen, witness if len(ways) == 1 else ""
+    return chosen, evidence if len(ways) == 1 else ""

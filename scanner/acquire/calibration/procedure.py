@@ -5,25 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from hscube.atomic import replacing
 from hscube.cube import Array
 from scanner.acquire.calibration.camera import CameraCannotTell, Survey, survey
 from scanner.acquire.calibration.edges import OUT_OF_REACH, EdgeFinder, rough_outline
+from scanner.acquire.calibration.fit import WEDGE, Fit, Known, disagreement_deg
 from scanner.acquire.calibration.latency import Latency, measure_latency
-from scanner.acquire.calibration.model import WEDGE, Fit, Known, disagreement_deg
 from scanner.acquire.calibration.orientation import oriented
-from scanner.acquire.calibration.records import STEPS, Calibration, Knowledge, report_path
-from scanner.acquire.calibration.scale import Scale, settle_scale
-from scanner.acquire.control import Control, NeedsUser
+from scanner.acquire.calibration.wedge import Scale, settle_scale
+from scanner.acquire.heartbeat import Heartbeat
 from scanner.acquire.panel import locate_panel
 from scanner.acquire.probe import Probe
-from scanner.acquire.pulse import Pulse
 from scanner.acquire.setup import stored_dark
-from scanner.config import Pointing
-from scanner.devices.connect import RigOptions, with_panel
-from scanner.devices.interfaces import Rig, StreamingMotors
-from scanner.geometry.risley import Risley
-from scanner.store.references import CameraMount, PanelPlace, References
+from scanner.devices import Rig, RigOptions, StreamingMotors, with_panel
+from scanner.geometry import Risley
+from scanner.models import CALIBRATION_STEPS, Calibration, CalibrationHints, Control, NeedsUser, Pointing
+from scanner.store import CameraMount, PanelPlace, References
 
 AIM_DEG = 0.02  # a tenth of the usual pixel
 _WORST_SIGMA_DEG = 0.1
@@ -38,9 +34,9 @@ _NOT_A_RECTANGLE = (
 )
 
 
-def calibrate(rig: Rig, options: RigOptions, control: Control, knowledge: Knowledge) -> Calibration:
+def calibrate(rig: Rig, options: RigOptions, control: Control, hints: CalibrationHints) -> Calibration:
     """Measure and store the pointing. A result in doubt raises `NeedsUser`, and the old pointing stays."""
-    return _Procedure(rig, options, control, knowledge).run()
+    return _Procedure(rig, options, control, hints).run()
 
 
 def _misses_by_more(fit: Fit, angles_deg: Array, limit_deg: float) -> bool:
@@ -48,14 +44,16 @@ def _misses_by_more(fit: Fit, angles_deg: Array, limit_deg: float) -> bool:
 
 
 class _Procedure:
-    def __init__(self, rig: Rig, options: RigOptions, control: Control, knowledge: Knowledge) -> None:
-        self._rig, self._options, self._knowledge = rig, options, knowledge
+    def __init__(self, rig: Rig, options: RigOptions, control: Control, hints: CalibrationHints) -> None:
+        self._rig, self._options, self._hints = rig, options, hints
         self._references = References(options.data_dir)
         self._config = with_panel(rig, self._references.apply(options.config))
-        self._pulse, self._remarks = Pulse(control), list[str]()
+        self._heartbeat, self._remarks = Heartbeat(control), list[str]()
         self._dark = stored_dark(rig, self._references)
         unknown = {"calibrated": False, "frame_latency_ms": _LONGEST_LATENCY_MS}
-        self._probe = Probe(rig, self._config.pointing.model_copy(update=unknown), self._dark, self._pulse)
+        self._probe = Probe(
+            rig, self._config.pointing.model_copy(update=unknown), self._dark, self._heartbeat
+        )
 
     def run(self) -> Calibration:
         started_s, config = self._rig.clock.now(), self._config
@@ -63,7 +61,7 @@ class _Procedure:
         place = locate_panel(self._probe, config, self._references)
         self._begin("outlining the panel")
         fit = self._rough_fit(place)
-        fit, witness, pictures = self._the_right_way_round(fit)
+        fit, evidence, pictures = self._the_right_way_round(fit)
         self._begin("timing the frames")
         latency = self._latency(fit)
         timing = {"frame_latency_ms": latency.ms if latency else config.pointing.frame_latency_ms}
@@ -80,7 +78,7 @@ class _Procedure:
             wedge_witness=wedge_witness,
             latency_sigma_ms=latency.sigma_ms if latency else None,
             pointing_sigma_deg=fit.doubt_deg,
-            mirror_witness=witness,
+            mirror_witness=evidence,
             checked_points=len(misses_deg),
             worst_miss_deg=misses_deg.max(),
             panel_centre_deg=fit.place.centre_deg,
@@ -97,21 +95,23 @@ class _Procedure:
         self._references.remember(
             pointing=result.pointing, panel=place, panel_configured_at=stated_deg, camera_mount=mount
         )
-        with replacing(report_path(self._references.folder)) as path:
-            path.write_text(result.model_dump_json(indent=1), "utf-8")
-        self._pulse.phase, self._pulse.standing = "done", lambda: (len(STEPS), 0.0)
-        self._pulse.report()
+        self._references.save_calibration(result)
+        self._heartbeat.phase, self._heartbeat.progress = "done", lambda: (len(CALIBRATION_STEPS), 0.0)
+        self._heartbeat.report()
 
     def _begin(self, step: str) -> None:
-        done, clock = list(STEPS).index(step), self._rig.clock
-        due_s, later_s = clock.now() + STEPS[step], sum(list(STEPS.values())[done + 1 :])
-        self._pulse.phase = step
-        self._pulse.standing = lambda: (done, max(due_s - clock.now(), 1) + later_s)
-        self._pulse.report()
+        done, clock = list(CALIBRATION_STEPS).index(step), self._rig.clock
+        due_s, later_s = (
+            clock.now() + CALIBRATION_STEPS[step],
+            sum(list(CALIBRATION_STEPS.values())[done + 1 :]),
+        )
+        self._heartbeat.phase = step
+        self._heartbeat.progress = lambda: (done, max(due_s - clock.now(), 1) + later_s)
+        self._heartbeat.report()
 
     def _pointing_by(self, pointing: Pointing) -> Probe:
         glance_ms = self._probe.glance_ms
-        self._probe = Probe(self._rig, pointing, self._dark, self._pulse)
+        self._probe = Probe(self._rig, pointing, self._dark, self._heartbeat)
         self._probe.glance_ms = glance_ms
         return self._probe
 
@@ -125,16 +125,16 @@ class _Procedure:
         raise NeedsUser(_NOT_A_RECTANGLE)
 
     def _the_right_way_round(self, fit: Fit) -> tuple[Fit, str, Survey | None]:
-        """Return the fit turned and mirrored as it should be, what told its mirror, and any pictures."""
+        """Return the fit rightly turned and mirrored, the evidence for its mirroring, and any pictures."""
         believed, stated_deg = self._config.pointing, self._config.panel.centre_deg
         pictures, camera_says_mirrored = self._ask_the_camera(fit.pointing)
-        fit, witness = oriented(fit, believed, stated_deg, self._knowledge.panel_half, camera_says_mirrored)
+        fit, evidence = oriented(fit, believed, stated_deg, self._hints.panel_half, camera_says_mirrored)
         if pictures and camera_says_mirrored != fit.pointing.mirrored:
             raise NeedsUser(
-                f"The camera and {witness} disagree on whether the image is mirrored. Correct the panel's "
+                f"The camera and {evidence} disagree on whether the image is mirrored. Correct the panel's "
                 "place, or turn off the camera's own mirroring, then try again."
             )
-        if not witness:
+        if not evidence:
             self._remarks.append(
                 "A panel's edges cannot show a mirrored image. Stand the panel above or below the axis, "
                 "and say which with --panel."
@@ -144,7 +144,7 @@ class _Procedure:
                 "Pictures will be turned or mirrored from before. If it is the panel that has moved, "
                 "correct its place and calibrate again."
             )
-        return fit, witness, pictures
+        return fit, evidence, pictures
 
     def _ask_the_camera(self, pointing: Pointing) -> tuple[Survey | None, bool | None]:
         """Return its pictures, and whether they are mirrored. A camera that fails costs only those."""
@@ -173,7 +173,7 @@ class _Procedure:
     def _exact_fit(self, rough: Fit) -> Scale:
         near = rough.refitted(self._outline(rough, *_NEAR), Known())
         angles_deg = self._outline(near, *_EXACT)
-        stated_wedge_deg, keep = self._options.config.pointing.wedge_deg, self._knowledge.keep_wedge
+        stated_wedge_deg, keep = self._options.config.pointing.wedge_deg, self._hints.keep_wedge
         scale = settle_scale(near, angles_deg, self._config.panel, stated_wedge_deg, keep)
         fit = scale.fit
         if _misses_by_more(fit, angles_deg, AIM_DEG):

@@ -11,9 +11,8 @@ import click
 from click.core import ParameterSource
 
 from cassi.recipe import MAX_SHOTS, PERIODS, Recipe
-from hscube.atomic import refuse_existing
 from hscube.errors import InputError
-from scanner.cli import result_options
+from scanner.cli import shared_options as shared
 from scanner.cli.cassi import options
 from scanner.cli.cassi.options import FOLDER, Number
 
@@ -33,11 +32,11 @@ def _as_sparsity(context: click.Context, option: click.Parameter, value: Any) ->
     return None if value == "tuned" else click.IntRange(1, _MAX_SPARSITY).convert(value, option, context)
 
 
-def _size(name: str, low: int, high: int, text: str) -> options.Decorator:
+def _size(name: str, low: int, high: int, text: str) -> shared.Decorator:
     return click.option(f"--{name}", default=getattr(Recipe, name), type=click.IntRange(low, high), help=text)
 
 
-_shared = options.stacked(
+_shared = shared.stacked(
     _size("shots", 1, MAX_SHOTS, "Snapshots, each through its own mask."),
     click.option(
         "--response", default="rgb", metavar="mono|rgb|FILE", help="The sensor, or a table of its curves."
@@ -83,7 +82,7 @@ _shared = options.stacked(
         type=click.Path(file_okay=False, path_type=Path),
         help="Keep finished stages here, for other runs too. By default they lie beside --out until done.",
     ),
-    result_options.overwrite,
+    shared.overwrite,
 )
 
 
@@ -128,7 +127,11 @@ def design(
     source = click.get_current_context().get_parameter_source
     if unused := [name for name in sorted(_NOT_FOR[method]) if source(name) is ParameterSource.COMMANDLINE]:
         raise InputError(f"--{unused[0]} does not apply to --method {method}.")
-    refuse_existing(out, overwrite)
+
+    from scanner.store import find_cubes
+
+    cubes = find_cubes(train)
+    shared.check_outputs([out], [*cubes, response, start], overwrite)
 
     import cassi
     from cassi.best.training import design_best
@@ -138,7 +141,7 @@ def design(
     from cassi.paper.joint import design_paper, design_random
 
     camera, recipe = Camera(system, bands, sensor_response(response, bands), step), Recipe(**choices)
-    earlier, data = cassi.load(start) if start else None, read_training_set(train, bands, wavelengths)
+    earlier, data = cassi.load(start) if start else None, read_training_set(cubes, bands, wavelengths)
     with _resumable(out, work) as stages:
         made = (
             design_best(data, camera, recipe, stages, earlier)
@@ -181,18 +184,16 @@ def tables(
 ) -> None:
     """Redraw the paper's Tables 1-4 and its shots curve, training on the cubes in TRAIN."""
     from cassi.camera import Camera, sensor_response
-    from cassi.cubes import find_cubes, read_scene, read_training_set
+    from cassi.cubes import read_scene, read_training_set
     from cassi.paper.joint import Study
     from cassi.paper.tables import FILES, Tables
+    from scanner.store import find_cubes
 
-    options.refuse_existing_in(out, FILES, overwrite)
+    cubes, test_cubes = find_cubes(train), find_cubes(test) if test else []
+    shared.check_outputs([out / name for name in FILES], [*cubes, *test_cubes, response], overwrite)
     camera = Camera("dual", bands, sensor_response(response, bands), step)
-    data = read_training_set(train, bands, wavelengths)
-    scenes = (
-        [read_scene(path, bands, wavelengths) for path in find_cubes(test)]
-        if test
-        else data.held_out_scenes()
-    )
+    data = read_training_set(cubes, bands, wavelengths)
+    scenes = [read_scene(path, bands, wavelengths) for path in test_cubes] or data.held_out_scenes()
     sensor = "three stacked Gaussian layers" if response == "rgb" else Path(response).name
     with _resumable(out, work) as stages:
         redrawn = Tables(Study(data, Recipe(**choices), stages), camera, scenes, literal)

@@ -1,19 +1,13 @@
 """Options that several cassi subcommands share."""
 
 import math
-from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from hscube.atomic import refuse_existing
-from hscube.errors import InputError
-
 if TYPE_CHECKING:
     from hscube.cube import Array
-
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class Number(click.FloatRange):
@@ -24,26 +18,10 @@ class Number(click.FloatRange):
         return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
 
 
-def stacked(*options: Decorator) -> Decorator:
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return decorate
-
-
 def as_wavelengths(_context: click.Context, _option: click.Parameter, text: str | None) -> "Array | None":
     from hscube.bands import parse_wavelengths
 
     return None if text is None else parse_wavelengths(text)
-
-
-def refuse_existing_in(folder: Path, names: Iterable[str], overwrite: bool) -> None:
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Give the name of a folder.")
-    for name in names:
-        refuse_existing(folder / name, overwrite)
 
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)

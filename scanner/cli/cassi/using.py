@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hscube.errors import InputError
-from scanner.cli import result_options
+from scanner.cli import shared_options as shared
 from scanner.cli.cassi import options
 from scanner.cli.cassi.options import FILE, Number
 
@@ -25,7 +25,7 @@ _SIDE = click.IntRange(1, 8192)
 )
 @options.cube_wavelengths
 @options.seed
-@result_options.overwrite
+@shared.overwrite
 def simulate(
     cube: Path, name: str, out: Path, noise: float, wavelengths: "Array | None", seed: int, overwrite: bool
 ) -> None:
@@ -34,7 +34,7 @@ def simulate(
     from cassi import simulation
     from cassi.cubes import read_scene
 
-    options.refuse_existing_in(out, simulation.FILES, overwrite)
+    shared.check_outputs([out / file for file in simulation.FILES], [cube, name], overwrite)
     design = cassi.load(name)
     scene = read_scene(cube, design.camera.wavelengths_nm, wavelengths)
     scores = simulation.simulate(design, scene, noise, seed, out)
@@ -70,7 +70,7 @@ def simulate(
     "--design", "name", metavar="DESIGN", help="In place of --mask: the design that took the snapshots."
 )
 @click.option("--noise", type=Number(0), help="With --design: the noise, in the snapshots' unit.")
-@result_options.overwrite
+@shared.overwrite
 def reconstruct(
     snapshot: Path,
     out: Path,
@@ -89,14 +89,11 @@ def reconstruct(
     from cassi.images import read_image
     from cassi.snapshot import reconstruct_snapshot
     from hscube.cube import Cube
-    from hscube.formats import write_cube
-    from hscube.formats.files import check_target
+    from hscube.formats import files_written, write_cube
 
     targets = list(dict.fromkeys([out, out.with_name(f"{out.stem}.png")]))
-    for target in targets:
-        check_target(target, overwrite)
-        if target.exists() and any(target.samefile(given) for given in (snapshot, mask_file) if given):
-            raise InputError(f"{target} is a measurement, and is never replaced. Choose another --out.")
+    written = [file for target in targets for file in files_written(target)]
+    shared.check_outputs(written, [snapshot, mask_file, name, response], overwrite)
     measured = read_image(snapshot, "snapshots")
     if name and noise is not None and not mask_file:
         design = cassi.load(name)
@@ -127,7 +124,7 @@ def reconstruct(
     help="One cell: a detector pixel, as seen at the mask.",
 )
 @options.out_folder
-@result_options.overwrite
+@shared.overwrite
 def mask(name: str, rows: int, cols: int, pitch_um: float, out: Path, overwrite: bool) -> None:
     """Export a design's masks as PNG, one for each shot: white is open."""
     import cassi
@@ -136,7 +133,7 @@ def mask(name: str, rows: int, cols: int, pitch_um: float, out: Path, overwrite:
     design = cassi.load(name)
     masks = design.aperture.mask(design.camera, rows, cols)
     files = [f"mask-{shot}-pitch-{pitch_um:g}um.png" for shot in range(1, len(masks) + 1)]
-    options.refuse_existing_in(out, files, overwrite)
+    shared.check_outputs([out / file for file in files], [name], overwrite)
     out.mkdir(parents=True, exist_ok=True)
     for file, cells in zip(files, masks, strict=True):
         write_mask(out / file, cells, pitch_um)

@@ -24,7 +24,8 @@ const load = oneAtATime(async () => {
 // Results that a resumed scan has outgrown, or that are being replaced, are never shown.
 on(["scan"], () => {
   const { scan } = state;
-  const latest = scan?.verdict && !scan.processing ? `${scan.id} ${scan.pixels_done}` : null;
+  const isReady = scan?.verdict && !scan.processing;
+  const latest = isReady ? [scan.id, scan.provenance.results_id, scan.files.includes("restored.h5")].join() : null;
   if (latest === wanted) return;
   wanted = latest;
   say($("no-results"), "");

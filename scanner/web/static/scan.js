@@ -73,7 +73,7 @@ function showActions(scan) {
     pause: ["queued", "running"].includes(scan.state) && !scan.stopping,
     resume: scan.state === "paused" && !scan.processing,
     cancel: isUnfinished(scan) && scan.stopping !== "cancelled",
-    process: isAtRest(scan) && (!scan.verdict || scan.state === "failed") && scan.pixels_done > 0,
+    process: isAtRest(scan) && (!scan.files.includes("restored.h5") || !scan.verdict) && scan.pixels_done > 0,
     "open-download": isAtRest(scan) && scan.pixels_done > 0,
     delete: isAtRest(scan) && !isUnfinished(scan),
   };

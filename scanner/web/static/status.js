@@ -42,10 +42,8 @@ function diskWords({ disk_free_bytes }) {
     : [`${Math.round(gb)} GB free`, "laptop-only"];
 }
 
-function trouble({ devices, worker }) {
-  if (devices.state === "missing") return devices.message;
-  if (devices.pointing_check?.passed === false) return devices.pointing_check.message;
-  return worker === "down" ? "Restoration is down. Scans are still measured and kept." : "";
+function trouble({ devices, message }) {
+  return message || (devices.pointing_check?.passed === false ? devices.pointing_check.message : "");
 }
 
 function show(health) {

@@ -1,0 +1,50 @@
+"""Small HDF5 files that any reader opens: round away the digits that are noise, then shuffle and gzip."""
+
+import deflate
+import h5py
+import numpy as np
+
+from hscube.cube import Array
+
+_EXPONENT_BITS = np.uint32(0x7F80_0000)  # of a float32; with only these left, it is a power of two
+_SIGMA_DROPPED_BITS = 18  # of the 23 in a float32's fraction
+
+
+def round_to_noise(values: Array, sigma: Array) -> Array:
+    """Round each value to a multiple of q, the largest power of two that is at most sigma / 3.
+
+    That adds a variance of q^2 / 12 <= sigma^2 / 108, and leaves zeros in the low bits. A value whose
+    sigma is zero or unknown stays as it is.
+    """
+    rounded = values.astype(np.float32)
+    for row, row_sigma in zip(rounded, sigma, strict=True):  # a row at a time stays in the processor's cache
+        step = ((row_sigma.astype(np.float32) / 3).view(np.uint32) & _EXPONENT_BITS).view(np.float32)
+        with np.errstate(all="ignore"):
+            nearest = np.rint(row / step) * step + 0  # adding zero turns -0 into 0
+        np.copyto(row, nearest, where=np.isfinite(nearest))
+    return rounded
+
+
+def round_sigma(sigma: Array) -> Array:
+    """Round to six significant bits, which is within 1.6%. No sigma is known that well."""
+    bits = sigma.astype(np.float32).view(np.uint32)
+    bits += 1 << (_SIGMA_DROPPED_BITS - 1)
+    bits &= ~np.uint32((1 << _SIGMA_DROPPED_BITS) - 1)
+    return bits.view(np.float32)
+
+
+def write_compressed(file: h5py.File, name: str, values: Array, chunk: tuple[int, ...] | None = None) -> None:
+    """Write a dataset with HDF5's own shuffle and gzip filters.
+
+    libdeflate packs the chunks: it is three times as fast as the zlib inside HDF5 for the same size.
+    """
+    if not values.size:  # HDF5 has no empty chunks
+        file[name] = values
+        return
+    chunk = tuple(np.minimum(chunk or values.shape, values.shape).tolist())
+    dataset = file.create_dataset(name, values.shape, values.dtype, chunks=chunk, shuffle=True, compression=1)
+    for place in dataset.iter_chunks():
+        block = np.zeros(chunk, values.dtype)  # a chunk at the edge is stored at full size too
+        block[tuple(map(slice, values[place].shape))] = values[place]
+        shuffled = block.view(np.uint8).reshape(-1, values.itemsize).T.tobytes()
+        dataset.id.write_direct_chunk([axis.start for axis in place], deflate.zlib_compress(shuffled, 1))

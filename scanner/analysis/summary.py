@@ -1,0 +1,93 @@
+"""Everything that is mapped for one cube, and its summary over a box of pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+
+from hscube.bands import panel_pixels
+from hscube.cube import Array, Cube
+from hscube.errors import InputError
+from scanner.analysis.canopy import valid_pixels, vegetation_mask
+from scanner.analysis.indices import (
+    BAND_WIDTH_NM,
+    INDICES,
+    IndexMap,
+    available_indices,
+    compute_index,
+    require_reflectance,
+)
+from scanner.analysis.unusual import UnusualMap, unusual_pixels
+
+Box = tuple[slice, slice]
+EVERYWHERE = (slice(None), slice(None))
+
+
+class Statistics(NamedTuple):
+    """An index over all valid pixels and over the plants: see `Index.typical`. NaN for no pixels."""
+
+    mean: float = nan
+    plants_mean: float = nan
+    plants_sd: float = nan
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Maps of (row, col). Where the cube allows no `plants` or `unusual`, `why_not` says so."""
+
+    scene: Array
+    valid: Array
+    indices: dict[str, IndexMap]
+    plants: Array | None
+    unusual: UnusualMap | None
+    why_not: str
+
+    def shares(self, box: Box = EVERYWHERE) -> dict[str, int | float]:
+        """Count the pixels off the panel; each share is then of the one before it."""
+        pixels, valid = int(self.scene[box].sum()), int(self.valid[box].sum())
+        plants = nan if self.plants is None else int(self.plants[box].sum())
+        shares = {
+            "pixels": pixels,
+            "valid_share": _share(valid, pixels),
+            "plant_share": _share(plants, valid),
+        }
+        if self.unusual is None:
+            return shares | {"unusual_share": nan}
+        scored = int(np.isfinite(self.unusual.score[box]).sum())
+        return shares | {"unusual_share": _share(int(self.unusual.mask[box].sum()), scored)}
+
+    def statistics(self, name: str, box: Box = EVERYWHERE) -> Statistics:
+        if name not in self.indices:
+            return Statistics()
+        values = self.indices[name].values[box]
+        known = np.isfinite(values) & self.valid[box]
+        on_plants = values[known & (False if self.plants is None else self.plants[box])]
+        index = self.indices[name].index
+        return Statistics(index.typical(values[known]), index.typical(on_plants), index.spread(on_plants))
+
+
+def _share(part: float, whole: int) -> float:
+    return part / whole if whole else nan
+
+
+def analyse(
+    cube: Cube, names: Sequence[str] = (), width_nm: float = BAND_WIDTH_NM, skip_unavailable: bool = False
+) -> Analysis:
+    """Map the indices in `names`, or all that the cube's wavelengths allow, and the plants."""
+    require_reflectance(cube)
+    if skip_unavailable or not names:
+        available = available_indices(cube.bands_nm, width_nm)
+        names = [name for name in names or INDICES if name in available]
+    maps = [compute_index(cube, name, width_nm) for name in names]
+    valid = valid_pixels(cube)
+    plants, unusual, why_not = None, None, ""
+    try:
+        plants = vegetation_mask(cube) & valid
+        unusual = unusual_pixels(cube)
+    except InputError as error:
+        why_not = str(error)
+    return Analysis(
+        ~panel_pixels(cube), valid, {each.index.name: each for each in maps}, plants, unusual, why_not
+    )

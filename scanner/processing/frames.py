@@ -1,0 +1,89 @@
+"""Calibrated frames: what the scanner saw and where its prisms were, before anything is put on a grid."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hscube.cube import Array, Flag, FlagBits
+from scanner.processing.radiometry import Radiometry
+from scanner.store import EventName, frame_cols
+
+Quantity = Literal["reflectance", "scene", "white"]  # the last two are dark-corrected counts per millisecond
+
+
+class Layers(NamedTuple):
+    """Values with their variance and flags, all of one shape."""
+
+    values: Array
+    variance: Array
+    flags: Array
+
+    def take(self, index: Array) -> "Layers":
+        return Layers(*(layer[index] for layer in self))
+
+
+@dataclass(frozen=True)
+class CalibratedFrames:
+    """Some of one spectrometer's frames. Each array has an entry for each frame, except `wavelengths_nm`."""
+
+    spectrometer: int  # its index among the scan's
+    quantity: Quantity
+    wavelengths_nm: Array  # (band,)
+    time_s: Array  # the middle of the exposure, from the scan's start
+    exposure_ms: Array
+    path_deg: Array  # (frame, 3, 2): both motors' angles at the exposure's start, middle and end
+    rows: Array
+    cols: Array  # where along the grid's row the middle lay; a fraction in a sweep
+    values: Array  # (frame, band); 0 where saturated
+    variance: Array  # (frame, band)
+    flags: Array  # (frame, band)
+
+    @property
+    def layers(self) -> Layers:
+        return Layers(self.values, self.variance, self.flags)
+
+
+def calibrate_frames(
+    radiometry: Radiometry, records: Array, quantity: Quantity = "reflectance"
+) -> CalibratedFrames:
+    """Calibrate the frames with these records. Only bands in `radiometry.has_white` have a white."""
+    values, variance = radiometry.signal(records)
+    saturated = np.isnan(values)
+    if quantity == "white":  # it keeps the scene's variance and gaps, so that both are merged alike
+        values = radiometry.white(records)
+    elif quantity == "reflectance":
+        scale = radiometry.panel / radiometry.white(records)
+        values *= scale
+        variance *= scale**2
+    values[saturated] = 0
+    middle_deg = records["angles_deg"]
+    start_deg, end_deg = (middle_deg + records["turn_deg"][:, end] for end in (0, 1))
+    return CalibratedFrames(
+        spectrometer=radiometry.raw.spectrometer,
+        quantity=quantity,
+        wavelengths_nm=radiometry.wavelengths_nm,
+        time_s=records["time_s"],
+        exposure_ms=records["exposure_ms"],
+        path_deg=np.stack([start_deg, middle_deg, end_deg], axis=1),
+        rows=records["row"],
+        cols=frame_cols(records, radiometry.raw.header.grid),
+        values=values,
+        variance=variance,
+        flags=_whole_frame_flags(radiometry, records)[:, None] | saturated * FlagBits(Flag.SATURATED),
+    )
+
+
+def _whole_frame_flags(radiometry: Radiometry, records: Array) -> Array:
+    raw = radiometry.raw
+
+    def during(name: EventName) -> Array:
+        return np.isin(records["segment"], raw.segments_with(name))
+
+    flags = during(EventName.POINTING_FAILED) * FlagBits(Flag.POINTING)
+    if raw.journal_is_lost:  # it may have told of lost steps or a shaded panel
+        flags |= FlagBits(Flag.DAMAGED)
+    if not radiometry.other_white:  # doubts about the scan's own whites do not apply to another one
+        flags |= ~raw.in_steady_light(records) * FlagBits(Flag.UNSTEADY_LIGHT)
+        flags |= during(EventName.DOUBTFUL_WHITE_ACCEPTED) * FlagBits(Flag.DOUBTFUL_WHITE)
+    return np.asarray(flags)

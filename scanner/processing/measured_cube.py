@@ -1,0 +1,116 @@
+"""The measured cube: a scan's calibrated frames, resampled onto its grid with no denoising."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hscube.cube import Array, Cube, Flag, FlagBits
+from hscube.errors import HsscanError, InputError
+from scanner.geometry import Risley
+from scanner.processing.frames import Layers, Quantity, calibrate_frames
+from scanner.processing.gridding import empty_layers, grid_row
+from scanner.processing.provenance import provenance_of
+from scanner.processing.radiometry import Radiometry, panel_table
+from scanner.processing.resampling import VOID, in_parallel, register_bands
+from scanner.store import EventName, RawScan, ScanFolder, StoredWhite
+
+_PANEL_RIM_DEG = 0.4  # its frame, and the colour fringe around it
+_LIVE_BAND_STEP = 6  # a sixth of the bands is enough for colours
+
+
+def measure_cube(
+    folder: ScanFolder,
+    exposure_ms: float | None = None,
+    quantity: Quantity = "reflectance",
+    panel_file: Path | None = None,
+    other_white: StoredWhite | None = None,
+) -> Cube:
+    """Return whatever has been measured: all exposures merged, or just one.
+
+    A panel file or another white replaces the one that the scan stored.
+    """
+    raw, panel_file = folder.raw(), panel_file or folder.panel_file()
+    header, grid = raw.header, raw.header.grid
+    if exposure_ms is not None and exposure_ms not in header.exposures_ms:
+        known = ", ".join(f"{each:g}" for each in header.exposures_ms)
+        raise InputError(f"The scan has no exposure of {exposure_ms:g} ms, only {known}.")
+    panel, panel_name = np.empty(0), None  # counts owe nothing to the panel's reflectance
+    if quantity == "reflectance":
+        panel = panel_table(panel_file) if panel_file else raw.corrections.panel_table
+        panel_name = panel_file.name if panel_file else header.panel_calibration
+    radiometry = Radiometry(raw, panel, other_white)
+
+    values, variance, flags = layers = _on_grid(radiometry, raw.scene, quantity, exposure_ms)
+    lost = raw.done & (flags[:, :, 0] & Flag.MISSING != 0) & (raw.damaged_frames > 0)
+    if header.processing.register_bands and not grid.points_deg:
+        register_bands(layers, radiometry.wavelengths_nm, grid, Risley(header.pointing))
+    flags[~raw.done] |= FlagBits(Flag.MISSING)
+    flags[lost] |= FlagBits(Flag.MISSING | Flag.DAMAGED)
+    flags[_on_panel(raw)] |= FlagBits(Flag.PANEL)
+    if quantity != "scene":
+        flags[:, :, ~radiometry.has_white] |= FlagBits(Flag.NO_WHITE)
+    _blank_void(layers)
+
+    attrs = provenance_of(radiometry, exposure_ms, panel_name).as_attrs()
+    if quantity != "reflectance":
+        attrs |= {"units": "counts/ms", "quantity": quantity}
+    noise = None if quantity == "white" else np.sqrt(variance, out=variance)
+    return Cube(values, radiometry.wavelengths_nm, noise, flags, attrs)
+
+
+def live_cube(raw: RawScan, rows: Array) -> Cube | None:
+    """Return these rows of a running scan quickly: in fewer bands, unregistered, and NaN where unmeasured.
+
+    There is no cube before the first usable white.
+    """
+    try:
+        radiometry = Radiometry(raw, raw.corrections.panel_table, every_nth_band=_LIVE_BAND_STEP)
+    except HsscanError:
+        return None
+    records = raw.scene[np.isin(raw.scene["row"], rows)]
+    layers = _on_grid(radiometry, records, "reflectance", None, rows)
+    layers.flags[:, :, ~radiometry.has_white] |= FlagBits(Flag.NO_WHITE)
+    _blank_void(layers)
+    return Cube(layers.values, radiometry.wavelengths_nm, flags=layers.flags)
+
+
+def _on_grid(
+    radiometry: Radiometry,
+    records: Array,
+    quantity: Quantity,
+    exposure_ms: float | None,
+    rows: Array | None = None,
+) -> Layers:
+    """Return (row, col, band) layers of these rows, or of all. Each row's frames are calibrated in turn."""
+    header = radiometry.raw.header
+    rows = np.arange(header.grid.rows) if rows is None else rows
+    cube = empty_layers(len(rows), header.grid.cols, len(radiometry.wavelengths_nm))
+    records = records[np.argsort(records["row"], kind="stable")]
+
+    def fill(index: int) -> None:
+        own = records[slice(*np.searchsorted(records["row"], [rows[index], rows[index] + 1]))]
+        if len(own):
+            frames = calibrate_frames(radiometry, own, quantity)
+            for layer, filled in zip(
+                cube, grid_row(frames, header.grid, header.mode, exposure_ms), strict=True
+            ):
+                layer[index] = filled
+
+    in_parallel(fill, range(len(rows)))
+    return cube
+
+
+def _on_panel(raw: RawScan) -> Array:
+    on_panel = np.zeros(raw.done.shape, bool)
+    for event in raw.events:
+        if event.name == EventName.PANEL_FOUND:
+            centre, size = np.reshape(event.values, (2, 2))
+            on_panel |= np.all(
+                np.abs(raw.header.grid.directions_deg - centre) <= size / 2 + _PANEL_RIM_DEG, axis=-1
+            )
+    return on_panel
+
+
+def _blank_void(layers: Layers) -> None:
+    void = layers.flags & FlagBits(VOID | Flag.NO_WHITE) > 0
+    layers.values[void] = layers.variance[void] = np.nan

@@ -1,0 +1,118 @@
+"""From a scan's frames to its published results: both cubes, the verdict and the comparison of methods."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import restore
+from hscube.cube import Cube
+from hscube.errors import InputError
+from scanner.models import MethodComparison, RestorationFailed, Verdict
+from scanner.processing.measured_cube import measure_cube
+from scanner.processing.verdict import judge
+from scanner.store import Header, ScanFolder, StoredWhite, compact
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ProcessingChoices:
+    """What the user asks for in place of the scan's own settings."""
+
+    method: str | None = None
+    weights: Path | None = None
+    panel_file: Path | None = None
+    other_white: StoredWhite | None = None
+
+
+def process_scan(
+    folder: ScanFolder, choices: ProcessingChoices, overwrite: bool = True, compact_raw: bool = False
+) -> Verdict:
+    """Publish both cubes, and return the verdict. A failure leaves earlier results as they were.
+
+    Where there are none, the measured cube is published first, and stays if `RestorationFailed` is raised.
+    """
+    with folder.locked(), ThreadPoolExecutor(1) as disk:  # restoration uses one core, and this the other
+        replaces = folder.results().is_whole
+        if replaces and not overwrite:
+            raise InputError(f"{folder.path} has results already. Add --overwrite to replace them.")
+        method, weights = _method_and_weights(folder.raw().header, choices)
+        measured, verdict = _judged(folder, choices)
+        first = None if replaces else disk.submit(folder.publish, [measured], choices.panel_file)
+        if compact_raw:
+            disk.submit(_compact_if_possible, folder)
+        try:
+            restored = _restored(measured, method, weights)
+        finally:
+            if first:
+                first.result()
+        folder.publish(
+            [measured, restored] if replaces else [restored], choices.panel_file if replaces else None
+        )
+    return verdict
+
+
+def publish_measured(folder: ScanFolder) -> None:
+    """Give a scan its measured cube and its verdict without loading the denoiser, unless it has them."""
+    with folder.locked():
+        if "measured" not in folder.results().cubes:
+            folder.publish([_judged(folder, ProcessingChoices())[0]])
+
+
+def compare_methods(folder: ScanFolder, choices: ProcessingChoices) -> None:
+    """Score each method on the shortest of several exposures, against the longest.
+
+    This takes longer than the cubes do, so the folder is locked only to add the scores to its results.
+    """
+    header, made = folder.raw().header, folder.results().provenance
+    if len(header.exposures_ms) == 1 or not made or folder.comparison():
+        return
+    shortest, longest = (
+        measure_cube(folder, exposure_ms, other_white=choices.other_white)
+        for exposure_ms in (header.exposures_ms[0], header.exposures_ms[-1])
+    )
+    scores = restore.compare_exposures(shortest, longest, _method_and_weights(header, choices)[1])
+    with folder.locked():
+        if folder.results().provenance == made:  # it may have been processed again meanwhile
+            folder.publish_comparison(cast(MethodComparison, scores))
+
+
+def _judged(folder: ScanFolder, choices: ProcessingChoices) -> tuple[Cube, Verdict]:
+    cube = measure_cube(folder, panel_file=choices.panel_file, other_white=choices.other_white)
+    verdict = judge(cube)
+    return cube.with_attrs({"verdict": verdict.model_dump_json()}), verdict
+
+
+def _restored(measured: Cube, method: str, weights: Path | None) -> Cube:
+    try:
+        # The weights in a scan's config may be for another method than the one that was asked for.
+        own_weights = weights if weights and restore.check_weights(weights) == method else None
+        return restore.restore_cube(measured, method, own_weights)
+    except Exception as error:  # a broken torch raises ImportError, OSError, RuntimeError and more
+        raise RestorationFailed(f"Restoration failed: {(str(error) or repr(error)).rstrip('.')}.") from error
+
+
+def _compact_if_possible(folder: ScanFolder) -> None:
+    try:
+        compact(folder.raw_file)
+    except (OSError, InputError) as error:
+        log.warning("%s stays at its full size: %s", folder.raw_file, error)
+
+
+def _method_and_weights(header: Header, choices: ProcessingChoices) -> tuple[str, Path | None]:
+    """Return the method, and the user's weights if there are any."""
+    if choices.weights:
+        trained_for = restore.check_weights(choices.weights)
+        if choices.method and restore.method_named(choices.method) != trained_for:
+            raise InputError(f"{choices.weights} holds weights for {trained_for}, not for {choices.method}.")
+        return trained_for, choices.weights
+    stored = header.processing.weights
+    if stored and not stored.exists():
+        if not choices.method:
+            raise InputError(
+                f"The scan's weights {stored} are gone. Give --weights, or --method for shipped ones."
+            )
+        stored = None
+    return restore.method_named(choices.method or header.request.method or header.processing.method), stored

@@ -1,0 +1,130 @@
+"""A real `hsscan serve --simulate` on a free loopback port, for tests and benchmarks."""
+
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import httpx
+import psutil
+
+HSSCAN = [sys.executable, "-m", "scanner.cli"]
+PATIENCE_S = 150
+SMALL = {"rows": 4, "cols": 5, "exposures_ms": [10], "mode": "step"}
+
+
+def until(condition, patience_s=PATIENCE_S, every_s=0.05):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + patience_s
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Still false after {patience_s} s: {condition}")
+        time.sleep(every_s)
+    return value
+
+
+class Daemon:
+    def __init__(self, data_dir, *arguments):
+        self.data_dir, self.arguments = data_dir, arguments
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *exception):
+        self.stop()
+
+    def start(self):
+        command = ["serve", "--simulate", "--port", 0, "--data-dir", self.data_dir, *self.arguments]
+        self.data_dir.mkdir(parents=True, exist_ok=True)
+        with (self.data_dir / "stderr.txt").open("a") as errors:
+            self.process = psutil.Popen(
+                [*HSSCAN, *map(str, command)], stdout=subprocess.PIPE, stderr=errors, text=True
+            )
+        with self.process.stdout as output:
+            address = re.search(r"http://\S+", output.readline())
+        if not address:
+            raise RuntimeError(f"The daemon ended with status {self.process.wait()}:\n{self.log()}")
+        self.url = address[0]
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        return self
+
+    def stop(self):
+        """Send SIGTERM and return the exit status."""
+        self.http.close()
+        with suppress(psutil.NoSuchProcess):
+            self.process.terminate()
+        try:
+            return self.process.wait(60)
+        except psutil.TimeoutExpired:
+            self.process.kill()
+            raise
+
+    def kill(self, with_children=False):
+        """Send SIGKILL, to the children too for a power cut, and wait until every process has gone."""
+        self.http.close()
+        children = self.process.children()
+        for process in [self.process, *(children if with_children else [])]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.process.wait()
+        until(lambda: not any(map(_is_alive, children)))
+
+    def log(self):
+        return (self.data_dir / "stderr.txt").read_text()
+
+    def child(self, name):
+        """Return this daemon's own "device process" or "restoration worker"."""
+
+        def latest():
+            pids = re.findall(rf"The {name} is process (\d+)", self.log())[-1:]
+            return next((c for c in self.process.children() if str(c.pid) in pids and _is_alive(c)), None)
+
+        return until(latest)
+
+    def folder(self, scan_id):
+        return self.data_dir / "scans" / scan_id
+
+    def health(self):
+        return self.http.get("/health").raise_for_status().json()
+
+    def submit(self, **request):
+        return self.http.post("/scans", json=SMALL | request).raise_for_status().json()["id"]
+
+    def scan(self, scan_id):
+        return self.http.get(f"/scans/{scan_id}").raise_for_status().json()
+
+    def tell(self, scan_id, action):
+        return self.http.post(f"/scans/{scan_id}/{action}")
+
+    def wait_for(self, scan_id, condition):
+        """Return the scan once `condition(scan)` holds. One that ends without that is an error."""
+
+        def reached():
+            scan = self.scan(scan_id)
+            if condition(scan):
+                return scan
+            if scan["state"] in ("done", "failed", "cancelled") and not (scan["processing"] or scan["comparing"]):
+                raise AssertionError(f"The scan is {scan['state']}. {scan['message']}")
+            return None
+
+        return until(reached)
+
+    def wait_state(self, scan_id, *states):
+        return self.wait_for(scan_id, lambda scan: scan["state"] in states)
+
+    def wait_pixels(self, scan_id, pixels=1):
+        return self.wait_for(scan_id, lambda scan: scan["pixels_done"] >= pixels)
+
+    def wait_done(self, scan_id):
+        """Return the scan once it is done, which it must reach with no help."""
+        scan = self.wait_for(scan_id, lambda s: s["state"] in ("done", "paused") and not s["resumes_itself"])
+        if scan["state"] != "done":
+            raise AssertionError(f"The scan is paused. {scan['message']}")
+        return scan
+
+
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

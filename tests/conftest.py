@@ -1,0 +1,5 @@
+import os
+
+# The tests run side by side on small arrays, where extra threads only spin. Child processes inherit this.
+for library in ("OMP", "OPENBLAS", "MKL"):
+    os.environ.setdefault(f"{library}_NUM_THREADS", "1")
