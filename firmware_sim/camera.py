@@ -1,11 +1,12 @@
 """An RGB review camera: a pinhole that looks through the same prisms as the fibre."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
 from firmware_sim.clock import FastClock
-from firmware_sim.optics import trace
+from firmware_sim.optics import Vector, trace
 from firmware_sim.view import View
 from hscube.cube import Array
 
@@ -28,22 +29,28 @@ class SimulatedCamera:
         self._clock.sleep(FRAME_S)
         view, now_s = self._view(), self._clock.now()
         simulation = view.simulation
-        rows, cols = ROWS * _RAYS_PER_SIDE, COLS * _RAYS_PER_SIDE
-        down, across = np.indices((rows, cols)).reshape(2, -1) - np.array([[rows - 1], [cols - 1]]) / 2
-        slope = (across - 1j * down) * np.tan(np.radians(self.field_deg / 2)) / (cols / 2)
-        slope = slope * np.exp(1j * np.radians(simulation.camera_roll_deg))
-        slope += complex(*np.tan(np.radians(simulation.camera_offset_deg)))
-        forward = (1 + np.abs(slope) ** 2).astype(np.float32) ** -0.5
-        ray = slope.real.astype(np.float32) * forward, slope.imag.astype(np.float32) * forward, forward
+        ray = _pixel_rays(self.field_deg, simulation.camera_roll_deg, *simulation.camera_offset_deg)
         angles_deg = view.prism_angles_deg(self._shaft_steps(now_s, now_s))
         daylight = view.daylight(now_s - FRAME_S, now_s)
         colours = [
             view.seen(*trace(angles_deg, simulation.wedge_deg, view.index[band], ray), band) * daylight[band]
             for band in np.searchsorted(view.scene.wavelengths_nm, _COLOURS_NM)
         ]
-        light = np.reshape(colours, (3, ROWS, _RAYS_PER_SIDE, COLS, _RAYS_PER_SIDE)).mean(axis=(2, 4))
+        light = np.reshape(colours, (3, _RAYS_PER_SIDE**2, ROWS, COLS)).mean(axis=1)
         levels = 255 * (_WHITE_LEVEL * np.moveaxis(light, 0, -1)) ** (1 / _GAMMA)
         return np.asarray(np.rint(self._rng.normal(levels, _NOISE_LEVELS)).clip(0, 255), np.uint8)
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """There is nothing to close."""
+
+
+@lru_cache(maxsize=1)
+def _pixel_rays(field_deg: float, roll_deg: float, *offset_deg: float) -> Vector:
+    """Return the unit rays that leave the pinhole, flattened from (ray within its pixel, row, col)."""
+    ray_row, ray_col, row, col = np.indices((_RAYS_PER_SIDE, _RAYS_PER_SIDE, ROWS, COLS), sparse=True)
+    down = row + (ray_row + 0.5) / _RAYS_PER_SIDE - ROWS / 2
+    across = col + (ray_col + 0.5) / _RAYS_PER_SIDE - COLS / 2
+    slope = (across - 1j * down).ravel() * np.tan(np.radians(field_deg / 2)) / (COLS / 2)  # (x + iy) / z
+    slope = slope * np.exp(1j * np.radians(roll_deg)) + complex(*np.tan(np.radians(offset_deg)))
+    forward = (1 + np.abs(slope) ** 2).astype(np.float32) ** -0.5
+    return slope.real.astype(np.float32) * forward, slope.imag.astype(np.float32) * forward, forward

@@ -1,5 +1,6 @@
 """A cube stretched over a part of the field, and read off in any direction."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,11 @@ def load_scene(scene: Cube | Path | str) -> Cube:
 def built_in_scene(extent_deg: Pair, seed: int) -> Cube:
     """Return the crop that a scan of this extent at the usual pitch sees pixel for pixel."""
     cols, rows = np.clip(np.rint(np.divide(extent_deg, _CROP_PITCH_DEG)), *_CROP_SIDES).astype(int).tolist()
+    return _crop(rows, cols, seed)
+
+
+@lru_cache(maxsize=4)  # each connection and each `Controls.change` asks for the scene again
+def _crop(rows: int, cols: int, seed: int) -> Cube:
     return crop_scene(rows, cols, seed).cube
 
 
@@ -54,8 +60,8 @@ class Scene:
 
     def reflectance(self, u_deg: Array, v_deg: Array, bands: Array) -> Array:
         """Interpolate between pixel centres. Each direction has its own index into `wavelengths_nm`."""
-        col = self._pixel(u_deg / self._extent_deg[0], self._cols)
-        row = self._pixel(v_deg / -self._extent_deg[1], self._rows)
+        col = self._pixel(u_deg, self._extent_deg[0], self._cols)
+        row = self._pixel(v_deg, -self._extent_deg[1], self._rows)
         left, top = np.floor(col), np.floor(row)
         rightward, downward = col - left, row - top
         next_col = len(self.every_band)
@@ -66,8 +72,9 @@ class Scene:
         lower += rightward * (self._values[next_row + next_col :].take(at) - lower)
         return np.asarray(upper + downward * (lower - upper))
 
-    def _pixel(self, from_middle: Array, pixels: int) -> Array:
-        """Return the fractional pixel at this share of the extent from the middle."""
-        if self._tiled:
-            from_middle = np.abs(from_middle - 0.5 - 2 * np.floor(from_middle / 2 - 0.25) - 1) - 0.5
-        return np.asarray((from_middle * pixels + (pixels - 1) / 2).clip(0.0, pixels - 1.0))
+    def _pixel(self, angle_deg: Array, extent_deg: float, pixels: int) -> Array:
+        """Return the fractional pixel index along one axis. Pixel centres are whole numbers."""
+        from_edge = angle_deg * (pixels / extent_deg) + pixels / 2
+        if self._tiled:  # the scene and its mirror image repeat every 2 * pixels
+            from_edge = np.abs(from_edge - 2 * pixels * np.rint(from_edge / (2 * pixels)))
+        return np.asarray((from_edge - 0.5).clip(0.0, pixels - 1.0))

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import make_interp_spline
 
 from firmware_sim.camera import SimulatedCamera
 from firmware_sim.clock import FastClock, RealTimeClock
@@ -91,6 +90,8 @@ class Simulator:
 
     def truth(self, directions_deg: ArrayLike, wavelengths_nm: ArrayLike) -> Array:
         """Return the scene's reflectance (..., wavelength) in the directions (..., 2), for judging a scan."""
+        from scipy.interpolate import make_interp_spline  # slow to load, and no scan needs it
+
         scene, directions = self.view().scene, np.asarray(directions_deg, float)
         spectra = scene.reflectance(directions[..., :1], directions[..., 1:], scene.every_band)
         return np.asarray(make_interp_spline(scene.wavelengths_nm, spectra, k=1, axis=-1)(wavelengths_nm))
