@@ -7,7 +7,7 @@ from firmware_sim.controls import Memory
 
 
 class FastClock:
-    """Time that passes only while somebody waits, and then at once."""
+    """A clock that stands still while code runs, and jumps to the end of every wait."""
 
     def __init__(self, memory: Memory, jump_s: Callable[[], float]) -> None:
         self._memory, self._jump_s = memory, jump_s
@@ -16,7 +16,7 @@ class FastClock:
         return float(self._memory.time_s)
 
     def utc(self) -> float:
-        """Return a time of day that runs ahead with the rig's time, and never lags the computer's."""
+        """Return the time of day. It advances with the rig's time, and never falls behind the computer's."""
         now_s = self.now()
         self._memory.utc_at_zero_s = max(self._memory.utc_at_zero_s, time.time() - now_s)
         return float(self._memory.utc_at_zero_s + now_s + self._jump_s())

@@ -1,4 +1,4 @@
-"""The simulator's memory, and the handle by which any process changes it or injects a fault.
+"""The simulator's saved state, and `Controls`, with which any process can change it or inject a fault.
 
 The numbers live in a memory-mapped file, so they survive `kill -9` and cost nothing to poll.
 """
@@ -43,10 +43,10 @@ class Memory(ctypes.Structure):
         ("time_s", ctypes.c_double),
         ("utc_at_zero_s", ctypes.c_double),
         ("shaft_steps", ctypes.c_double * 2),
-        ("extent_deg", ctypes.c_double * 2),  # zero until a scan has framed the scene
-        ("revision", ctypes.c_int64),  # of the changes
-        ("due_s", ctypes.c_double * len(FAULTS)),
-        ("times", ctypes.c_int64 * len(FAULTS)),
+        ("extent_deg", ctypes.c_double * 2),  # the scene's width and height; zero before the first scan
+        ("revision", ctypes.c_int64),  # counts the calls of `Controls.change`
+        ("due_s", ctypes.c_double * len(FAULTS)),  # from when each fault may happen
+        ("times", ctypes.c_int64 * len(FAULTS)),  # and how many more times
     )
 
 
@@ -63,15 +63,15 @@ class Controls:
         self._due_s, self._times = self.memory.due_s, self.memory.times
 
     def inject(self, fault: Fault, after_s: float = 0.0, times: int = 1) -> None:
-        """Let a fault strike at its next chances, starting `after_s` of the rig's time from now."""
+        """Make a fault happen at the next `times` opportunities, once `after_s` of rig time has passed."""
         self._due_s[_SLOTS[fault]] = self.memory.time_s + after_s
         self._times[_SLOTS[fault]] = times
 
     def pending(self, fault: Fault) -> bool:
         return bool(self._times[_SLOTS[fault]])
 
-    def strikes(self, fault: Fault) -> bool:
-        """Return whether this fault is due, and use it up."""
+    def fires(self, fault: Fault) -> bool:
+        """Return whether this fault happens now. If so, it has one time fewer left."""
         slot = _SLOTS[fault]
         if not self._times[slot] or self._due_s[slot] > self.memory.time_s:
             return False

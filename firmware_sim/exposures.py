@@ -2,19 +2,20 @@
 
 from firmware_sim.settings import FrameModel
 
-READOUT_S = 0.0038
+# All three are assumed, and were not measured on a real FLAME.
+READOUT_S = 0.0038  # also the shortest time from one frame to the next
 FRAME_LATENCY_S = (0.0010, 0.0015)  # from a frame being ready to its last byte in the computer
-CLOCK_ERROR = 100e-6
+CLOCK_ERROR = 100e-6  # exposures last this fraction longer than asked
 
 
 class Exposures:
-    """A new exposure time applies from the next frame that begins."""
+    """The running frame and the last finished one. A new exposure time applies from the next frame."""
 
     def __init__(self, model: FrameModel, now_s: float) -> None:
         self._model = model
         self._exposure_s = 0.01
         self._running: tuple[float, float] | None = (now_s, self._exposure_s)  # its start and its length
-        self._finished: tuple[float, float] | None = None  # and not yet asked for
+        self._finished: tuple[float, float] | None = None  # the same, until it is requested
 
     @property
     def exposure_s(self) -> float:

@@ -1,4 +1,4 @@
-"""A FLAME spectrometer's USB protocol."""
+"""A FLAME spectrometer: its sensor, which turns light into counts, and its USB protocol."""
 
 import errno
 import random
@@ -6,45 +6,95 @@ import struct
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from usb.core import USBTimeoutError
 
 from firmware_sim.clock import FastClock
 from firmware_sim.controls import Controls
-from firmware_sim.detector import NONLINEARITY, Detector, Unit
 from firmware_sim.exposures import FRAME_LATENCY_S, Exposures
-from firmware_sim.settings import Simulation
+from firmware_sim.settings import Simulation, SpectrometerModel
 from hscube.cube import Array
+from hscube.light import ELECTRONS_PER_COUNT, FLAME_WAVELENGTH_COEFFICIENTS, READ_NOISE_COUNTS, detected_sun
 
-_REQUEST_LATENCY_S = (0.000125, 0.00025)
+FULL_SCALE = 65535
+# The sensor's levels are assumed, and were not measured on a real FLAME.
+BASELINE_COUNTS = 1500.0
+WHITE_COUNTS_PER_S = 52_000 / 0.2
+DARK_COUNTS_PER_S = 60.0
+NONLINEARITY = (1.0, -4e-7, -3e-12)  # 3% too few counts at the white's peak
+_FIRST_LIT_PIXEL = 21
+
+_REQUEST_LATENCY_S = (0.000125, 0.00025)  # one or two USB microframes
+# Endpoints, commands and reply bytes of the USB4000 protocol, as seabreeze uses them.
 _REPLIES, _SPECTRUM_START, _SPECTRUM = 0x81, 0x86, 0x82
-_INITIALISE, _SET_EXPOSURE, _READ_EEPROM, _REQUEST, _READ_REGISTER, _STATUS = (
-    0x01,
-    0x02,
-    0x05,
-    0x09,
-    0x6B,
-    0xFE,
-)
+_INITIALISE, _SET_EXPOSURE, _REQUEST = 0x01, 0x02, 0x09
+_READ_EEPROM, _READ_REGISTER, _STATUS = 0x05, 0x6B, 0xFE
 _SYNC, _HIGH_SPEED, _FLAME_FPGA_VERSION = b"\x69", 0x80, 0x3000
 
-Light = Callable[[float, float, Array], Array]  # the mean between two times, at these wavelengths
+Light = Callable[[float, float, Array], Array]  # (start_s, end_s, wavelengths_nm) -> the mean light
+
+
+class FlameSpec(NamedTuple):
+    serial_number: str
+    product_id: int
+    words: int  # 16-bit values in a frame
+    lit_until: int  # this pixel and all later ones get no light
+    first_endpoint_bytes: int  # this much of a frame comes from endpoint 0x86, and the rest from 0x82
+    wavelength_coefficients: tuple[float, ...]
+
+
+FLAMES: dict[SpectrometerModel, FlameSpec] = {
+    "FLAME-T": FlameSpec("FLMT-SIM", 0x1022, 3840, 3669, 2048, FLAME_WAVELENGTH_COEFFICIENTS),
+    "FLAME-S": FlameSpec(
+        "FLMS-SIM", 0x101E, 2048, 2048, 0, (188.41416, 0.46730788, -2.602773e-5, -3.7216e-11)
+    ),
+}
+
+
+class Sensor:
+    def __init__(self, spec: FlameSpec, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self.wavelengths_nm = np.polynomial.polynomial.polyval(
+            np.arange(spec.words), spec.wavelength_coefficients
+        )
+        self._white_per_s = (WHITE_COUNTS_PER_S * detected_sun(self.wavelengths_nm)).astype(np.float32)
+        self._white_per_s[:_FIRST_LIT_PIXEL] = self._white_per_s[spec.lit_until :] = 0
+        self._pattern = np.random.default_rng(spec.product_id).standard_normal(spec.words, np.float32)
+
+    def counts(self, light: Array, exposure_s: float, time_s: float, simulation: Simulation) -> Array:
+        """Return one frame. `light` is relative to a sunlit white, at each of `wavelengths_nm`."""
+        signal = light.astype(np.float32)
+        signal *= self._white_per_s
+        signal *= exposure_s
+        dark = DARK_COUNTS_PER_S * exposure_s
+        noise = np.sqrt(signal / ELECTRONS_PER_COUNT + (dark / ELECTRONS_PER_COUNT + READ_NOISE_COUNTS**2))
+        noise *= self._rng.standard_normal(len(noise), np.float32)
+        signal += noise
+        # The nonlinearity is signal = counts / (1 + k1 counts + k2 counts^2). Solve that quadratic.
+        half = 0.5 - 0.5 * NONLINEARITY[1] * signal
+        counts = signal / (half + np.sqrt(half * half - NONLINEARITY[2] * signal * signal))
+        counts += BASELINE_COUNTS + dark + simulation.dark_drift_counts_per_s * time_s
+        if simulation.dark_pattern_counts:
+            counts += simulation.dark_pattern_counts * self._pattern
+        counts *= simulation.saturation_counts / FULL_SCALE
+        return np.asarray(np.rint(counts).clip(0.0, float(simulation.saturation_counts)).astype("<u2"))
 
 
 class Flame:
     def __init__(
         self,
-        unit: Unit,
+        spec: FlameSpec,
         light: Light,
         clock: FastClock,
         controls: Controls,
         simulation: Callable[[], Simulation],
     ) -> None:
-        self.unit = unit
+        self.spec = spec
         self._light, self._clock, self._controls, self._simulation = light, clock, controls, simulation
-        seed = [simulation().seed, unit.product_id, int(clock.now() * 1000)]  # a restart repeats no noise
-        self._detector, self._random = Detector(unit, np.random.default_rng(seed)), random.Random(str(seed))
+        seed = [simulation().seed, spec.product_id, int(clock.now() * 1000)]  # a restart repeats no noise
+        self._sensor, self._random = Sensor(spec, np.random.default_rng(seed)), random.Random(str(seed))
         self.reset()
 
     def reset(self) -> None:
@@ -67,26 +117,27 @@ class Flame:
             self._queues[_REPLIES] += struct.pack("<BH", command[1], _FLAME_FPGA_VERSION)
         elif command[0] == _STATUS:
             micros = round(self._exposures.exposure_s * 1e6)
-            self._queues[_REPLIES] += struct.pack("<HL8xBx", self.unit.words, micros, _HIGH_SPEED)
+            self._queues[_REPLIES] += struct.pack("<HL8xBx", self.spec.words, micros, _HIGH_SPEED)
 
     def _eeprom(self, slot: int) -> bytes:
+        """Slot 0: serial number. 1-4: wavelengths. 6-13: nonlinearity, 14: its order. 17: saturation."""
         if slot == 17:
             return struct.pack("<4xH", self._simulation().saturation_counts)
-        numbers = dict(enumerate(self.unit.wavelength_coefficients, 1)) | dict(enumerate(NONLINEARITY, 6))
+        numbers = dict(enumerate(self.spec.wavelength_coefficients, 1)) | dict(enumerate(NONLINEARITY, 6))
         numbers[14] = len(NONLINEARITY) - 1
-        return (f"{numbers.get(slot, 0):.8g}" if slot else self.unit.serial_number).encode()
+        return (f"{numbers.get(slot, 0):.8g}" if slot else self.spec.serial_number).encode()
 
     def _request(self, arrival_s: float) -> None:
         self._requested = self._exposures.request(arrival_s)
         share = self._simulation().dropped_frame_share
-        if self._controls.strikes("dropped_frame") or (share and self._random.random() < share):
+        if self._controls.fires("dropped_frame") or (share and self._random.random() < share):
             self._requested = self._exposures.request(self._requested[2])
-        if self._controls.strikes("usb_silence"):
+        if self._controls.fires("usb_silence"):
             self._requested = None
 
     def read(self, endpoint: int, size: int, timeout_s: float) -> bytearray:
         deadline_s = self._clock.now() + timeout_s
-        if endpoint != _REPLIES and self._controls.strikes("usb_hang"):
+        if endpoint != _REPLIES and self._controls.fires("usb_hang"):
             threading.Event().wait()
         if endpoint != _REPLIES and self._requested and self._requested[2] < deadline_s:
             self._send_frame(*self._requested)
@@ -102,13 +153,13 @@ class Flame:
         self._requested = None
         self._clock.wait_until(ready_s)
         simulation = self._simulation()
-        early_s = simulation.extra_frame_latency_ms / 1000  # a pipeline in the device: it costs no frames
-        light = self._light(start_s - early_s, end_s - early_s, self._detector.wavelengths_nm)
-        frame = self._detector.counts(light, end_s - start_s, end_s, simulation).tobytes() + _SYNC
-        if self._controls.strikes("short_frame"):
+        early_s = simulation.extra_frame_latency_ms / 1000  # frames show older light, at the same rate
+        light = self._light(start_s - early_s, end_s - early_s, self._sensor.wavelengths_nm)
+        frame = self._sensor.counts(light, end_s - start_s, end_s, simulation).tobytes() + _SYNC
+        if self._controls.fires("short_frame"):
             frame = frame[:-513]
-        if self._controls.strikes("shifted_frame"):
+        if self._controls.fires("shifted_frame"):
             frame = _SYNC + frame  # the late last byte of an earlier frame
-        self._queues[_SPECTRUM_START] += frame[: self.unit.first_endpoint_bytes]
-        self._queues[_SPECTRUM] += frame[self.unit.first_endpoint_bytes :]
+        self._queues[_SPECTRUM_START] += frame[: self.spec.first_endpoint_bytes]
+        self._queues[_SPECTRUM] += frame[self.spec.first_endpoint_bytes :]
         self._clock.wait_until(ready_s + self._random.uniform(*FRAME_LATENCY_S))

@@ -8,7 +8,7 @@ from firmware_sim.settings import Pair
 from hscube.cube import Array
 
 RIM_DEG, RIM_REFLECTANCE = 0.3, 0.02
-_BLUE_REACHES = 1.03  # times further from the axis than the aimed wavelength
+_BLUE_REACHES = 1.03  # at 400 nm the beam lands 2.4% further from the axis than at 550 nm; rounded up
 
 
 class Panel(NamedTuple):
@@ -22,6 +22,7 @@ class Panel(NamedTuple):
         )
 
     def drawn_over(self, scene: Array, u_deg: Array, v_deg: Array, white: Array | float) -> Array:
+        """Return `scene`, with the panel and its black rim wherever (u, v) falls on them."""
         outside_deg = np.maximum(
             np.abs(u_deg - self.centre_deg[0]) - self.size_deg[0] / 2,
             np.abs(v_deg - self.centre_deg[1]) - self.size_deg[1] / 2,
@@ -36,6 +37,6 @@ _FAR_BELOW, _FAR_BESIDE = Panel((1.0, -8.8), (2.4, 1.6)), Panel((8.8, 1.0), (1.6
 
 
 def panel_for(extent_deg: Pair) -> Panel:
-    """Return the first place clear of the scene. The last is clear of any grid that the prisms can reach."""
+    """Return the first of the panel's places that the scene does not cover. The last is always free."""
     furthest = _FAR_BELOW if extent_deg[0] >= extent_deg[1] else _FAR_BESIDE
     return next((place for place in (BELOW, BESIDE) if not place.overlaps(extent_deg)), furthest)

@@ -1,4 +1,4 @@
-"""pyserial's handler for `grblsim://` URLs. pyserial dictates this module's name and its class's."""
+"""pyserial's handler for `grblsim://` URLs. pyserial requires these names for the module and the class."""
 
 import secrets
 from math import inf
@@ -35,7 +35,7 @@ class Serial(serial.SerialBase):
         self.is_open = False
 
     def _reconfigure_port(self) -> None:
-        """The line has one speed."""
+        """Ignore the port's settings: the simulated line always runs at 115200 baud."""
 
     @property
     def in_waiting(self) -> int:

@@ -13,7 +13,8 @@ from hscube.formats import read_cube
 
 MAX_VALUES = 200_000_000
 _CROP_PITCH_DEG, _CROP_SIDES = 0.2, (8, 128)
-# Between these, the glass moves the beam by at most 0.015 degrees, however few bands the cube has.
+# Rays are traced at these wavelengths as well as at the cube's own, which may be few. They are evenly
+# spaced in 1 / wavelength^2, like the glass's index, so the beam moves at most 0.015 degrees between two.
 _TRACED_NM = np.linspace(340.0**-2, 1100.0**-2, 64) ** -0.5
 
 
@@ -33,7 +34,7 @@ def load_scene(scene: Cube | Path | str) -> Cube:
 
 
 def built_in_scene(extent_deg: Pair, seed: int) -> Cube:
-    """Return the crop that a scan of this extent at the usual pitch sees pixel for pixel."""
+    """Return the built-in crop, with one pixel for every 0.2 degrees of this extent."""
     cols, rows = np.clip(np.rint(np.divide(extent_deg, _CROP_PITCH_DEG)), *_CROP_SIDES).astype(int).tolist()
     return _crop(rows, cols, seed)
 

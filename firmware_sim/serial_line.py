@@ -10,7 +10,7 @@ from serial import SerialException
 
 from firmware_sim.clock import FastClock
 from firmware_sim.controls import Controls
-from firmware_sim.grbl.controller import Controller
+from firmware_sim.grbl import Controller
 from firmware_sim.settings import Simulation
 
 BOOT_S = 0.5
@@ -32,7 +32,7 @@ class SerialLine:
         self._connected = False
 
     def connect(self) -> None:
-        """Open the port, whose pulse of DTR restarts an Arduino."""
+        """Open the port. As on an Arduino, that pulses DTR and restarts the controller."""
         if not self._simulation().motors_plugged:
             raise SerialException(2, "No such file or directory")
         self._connected = True
@@ -42,7 +42,7 @@ class SerialLine:
 
     def write(self, data: bytes) -> None:
         now_s = self._catch_up()
-        if _UNITS_DIGIT.search(data) and self._controls.strikes("line_noise"):
+        if _UNITS_DIGIT.search(data) and self._controls.fires("line_noise"):
             # The worst kind: one flipped bit that leaves a valid command.
             data = _UNITS_DIGIT.sub(lambda found: found[1] + bytes([found[2][0] ^ 1]), data, count=1)
         self._controller.receive(data, now_s + self._latency_s())
@@ -52,7 +52,7 @@ class SerialLine:
         now_s, sent = self._catch_up(), self._controller.sent
         while sent:
             sent_s, line = sent.popleft()
-            if self._controls.strikes("reply_noise"):
+            if self._controls.fires("reply_noise"):
                 line = bytes([line[0] ^ 0x84]) + line[1:]
             self._under_way.append((sent_s + self._latency_s(), line))
         arrived = b""
@@ -62,25 +62,26 @@ class SerialLine:
 
     @property
     def next_event_s(self) -> float:
-        """After a `read`, the next has nothing new before this time."""
+        """The earliest time at which `read` can have more to return. Valid right after a `read`."""
         return min(self._under_way[0][0] if self._under_way else inf, self._controller.next_event_s)
 
     def _latency_s(self) -> float:
         return self._simulation().serial_latency_ms / 1000 * self._random.uniform(2 / 3, 4 / 3)
 
     def _catch_up(self) -> float:
-        now_s, simulation, strikes = self.clock.now(), self._simulation(), self._controls.strikes
+        """Run the controller up to now, apply the faults that are due, and return the time."""
+        now_s, simulation, fires = self.clock.now(), self._simulation(), self._controls.fires
         self._controller.advance(now_s)
-        if not simulation.motors_plugged or strikes("serial_unplug"):
+        if not simulation.motors_plugged or fires("serial_unplug"):
             self._connected = False
             self._controller.motion.halt(now_s)  # the same cable powers the controller
         if not self._connected:
             raise SerialException("device disconnected")
-        if strikes("alarm"):
+        if fires("alarm"):
             self._controller.trip_limit(now_s)
-        if strikes("banner"):
+        if fires("banner"):
             self._controller.power_up(now_s, 0.03)
-        if strikes("lost_steps"):
+        if fires("lost_steps"):
             x, y = (round(slip_deg * simulation.steps_per_deg) for slip_deg in simulation.slip_deg)
             self._controller.motion.slip(now_s, (x, y))
         return now_s

@@ -30,12 +30,12 @@ class Simulation:
     zero_deg: Pair = (0.0, 0.0)  # each prism's angle at its home switch
     mirrored: bool = False  # both prisms turn the other way
     camera_roll_deg: float = 0.0
-    camera_offset_deg: Pair = (0.0, 0.0)  # of its middle from the fibre's line of sight
+    camera_offset_deg: Pair = (0.0, 0.0)  # from the fibre's line of sight to the picture's middle
 
     motors_plugged: bool = True
     home_switches: bool = True
     steps_per_deg: float = 40.0
-    slip_deg: Pair = (4.0, 0.0)  # what the fault `lost_steps` loses
+    slip_deg: Pair = (4.0, 0.0)  # how far each prism falls behind in the fault `lost_steps`
     grbl_settings: dict[int, float] = field(default_factory=dict)  # those that differ from the reference
     serial_latency_ms: float = 0.75  # the mean each way; jitter is a third of it to either side
 

@@ -44,7 +44,7 @@ class Shafts:
         return x0 + share * (x1 - x0), y0 + share * (y1 - y0)
 
     def during(self, start_s: float, end_s: float) -> Array:
-        """Return (sample, 2) whole steps, evenly spaced in time: more, the further the shafts turned."""
+        """Return (sample, 2) positions in whole steps, evenly spaced in time. A longer turn gets more."""
         between = self._steps[bisect_right(self._times_s, start_s) : bisect_left(self._times_s, end_s)]
         (x, y), travel = self.at(start_s), 0.0
         for next_x, next_y in [*between, self.at(end_s)]:

@@ -6,15 +6,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from firmware_sim.camera import SimulatedCamera
 from firmware_sim.clock import FastClock, RealTimeClock
 from firmware_sim.controls import Controls
-from firmware_sim.detector import UNITS
-from firmware_sim.flame import Flame
-from firmware_sim.grbl.controller import Controller
-from firmware_sim.grbl.eeprom import REFERENCE_SETTINGS
+from firmware_sim.flame import FLAMES, Flame
+from firmware_sim.grbl import REFERENCE_SETTINGS, Controller
 from firmware_sim.panel import Panel, panel_for
 from firmware_sim.protocol_grblsim import url_for
+from firmware_sim.review_camera import SimulatedCamera
 from firmware_sim.serial_line import SerialLine
 from firmware_sim.settings import Cover, Pair, Simulation
 from firmware_sim.shafts import Shafts
@@ -29,7 +27,7 @@ class Simulator:
     def __init__(self, simulation: Simulation, data_dir: Path) -> None:
         self.controls = Controls(data_dir)
         self._memory = self.controls.memory
-        self.is_new = not self._memory.time_s  # and so its prisms stand at their zero
+        self.is_new = not self._memory.time_s  # it has never run, so its prisms are still at zero
         self._given, self._revision = simulation, -1
         self._held_in_front: Cover | None = None
         self._view: View | None = None
@@ -48,7 +46,7 @@ class Simulator:
         self.serial_url = url_for(self.serial_line)
 
         flames = [
-            Flame(UNITS[model], self._light, self.clock, self.controls, self.simulation)
+            Flame(FLAMES[model], self._light, self.clock, self.controls, self.simulation)
             for model in simulation.spectrometers
         ]
         self.usb_backend = UsbBus(flames, self.controls, self.simulation)
@@ -77,7 +75,7 @@ class Simulator:
         return panel_for(self.extent_deg)
 
     def hold_in_front(self, cover: Cover | None) -> None:
-        """Cover the lens until told otherwise. A restart forgets it."""
+        """Cover the lens, or uncover it with None. Unlike `Controls.change`, this is lost at a restart."""
         self._held_in_front, self._revision = cover, -1
 
     def view(self) -> View:
@@ -97,7 +95,7 @@ class Simulator:
         return np.asarray(make_interp_spline(scene.wavelengths_nm, spectra, k=1, axis=-1)(wavelengths_nm))
 
     def _finds_switches(self) -> bool:
-        return self.simulation().home_switches and not self.controls.strikes("failed_homing")
+        return self.simulation().home_switches and not self.controls.fires("failed_homing")
 
     def _shaft_steps(self, start_s: float, end_s: float) -> Array:
         self.controller.advance(self.clock.now())

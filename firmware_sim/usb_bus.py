@@ -19,7 +19,7 @@ _BULK = 2
 
 
 class _Descriptor(SimpleNamespace):
-    """The fields that nobody cares about are zero."""
+    """A USB descriptor. Any field that was not given reads as zero."""
 
     def __getattr__(self, name: str) -> int:
         return 0
@@ -38,7 +38,8 @@ class UsbBus(IBackend):  # type: ignore[misc]
         self._address = 1
 
     def _flame(self, plug: _Plug) -> Flame:
-        if not self._simulation().spectrometer_plugged or self._controls.strikes("usb_unplug"):
+        """Return the spectrometer, or fail if it has been unplugged since `plug` was enumerated."""
+        if not self._simulation().spectrometer_plugged or self._controls.fires("usb_unplug"):
             self._address += 1
         if plug.address != self._address:
             raise USBError("No such device (it may have been disconnected)", errno=errno.ENODEV)
@@ -50,7 +51,7 @@ class UsbBus(IBackend):  # type: ignore[misc]
         ]
 
     def get_device_descriptor(self, plug: _Plug) -> _Descriptor:
-        product_id = plug.flame.unit.product_id
+        product_id = plug.flame.spec.product_id
         return _Descriptor(
             idVendor=OCEAN_OPTICS, idProduct=product_id, bNumConfigurations=1, address=plug.address
         )
@@ -72,7 +73,7 @@ class UsbBus(IBackend):  # type: ignore[misc]
         return plug
 
     def set_configuration(self, plug: _Plug, value: int) -> None:
-        if self._controls.strikes("failed_open"):
+        if self._controls.fires("failed_open"):
             raise USBError("Resource busy", errno=errno.EBUSY)
 
     def _needs_no_work(self, plug: _Plug, *arguments: int) -> None:

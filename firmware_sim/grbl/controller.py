@@ -5,21 +5,20 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from math import inf
 
-from firmware_sim.grbl.eeprom import listing
 from firmware_sim.grbl.gcode import NUMBER, Action, Interpreter, Refused
 from firmware_sim.grbl.motion import PLANNER_BLOCKS, Motion
 from firmware_sim.settings import Pair
 from firmware_sim.shafts import Shafts
 
-Program = Iterator[float]  # `inf` waits for the next byte or segment
+Program = Iterator[float]  # yields when to resume it; `inf` means at the next byte or motion segment
 
-BYTE_S = 10 / 115_200
+BYTE_S = 10 / 115_200  # 8N1: ten bits a byte
 RECEIVE_BYTES, LINE_CHARACTERS = 128, 79
 SWITCH_WIDTH_DEG, _SWITCH_HYSTERESIS_DEG = 5.0, 0.2
 BANNER = "Grbl 1.1h ['$' for help]"
 _HELP = "[HLP:$$ $# $G $I $N $x=val $Nx=line $J=line $SLP $C $X $H ~ ! ? ctrl-x]"
 
-# The processor's time, fitted to recordings of the real firmware.
+# The processor time of each task, fitted to recordings of the real firmware on an emulated chip.
 _LINE_S, _CHARACTER_S, _PLAN_S, _REPLAN_S = 0.08e-3, 0.028e-3, 0.40e-3, 0.035e-3
 _SEGMENT_S, _REPORT_S, _STEP_INTERRUPT_S, _WAKE_S = 0.45e-3, 1.0e-3, 30.7e-6, 0.5e-3
 _ALARM_PAUSE_S = 0.5
@@ -28,6 +27,15 @@ _PIECES = re.compile(rb"[?!~\x18\x80-\xff]|[^?!~\x18\x80-\xff\r\n]*[\r\n]|[^?!~\
 _LINE_END = re.compile(rb"[\r\n]")
 _IGNORED = re.compile(r"\([^)]*\)?|;.*|[\x00- /]")
 _SETTING = re.compile(rf"\$(\d+)=({NUMBER})")
+
+# By Grbl's numbers. Those in use: $1 idle delay, $10 report fields, $11 junction deviation, $22-$27 homing,
+# and for X and Y, $100-$101 steps/degree, $110-$111 degrees/min, $120-$121 degrees/s^2, $130-$131 travel.
+REFERENCE_SETTINGS: dict[int, float] = {
+    **{0: 10, 1: 255, 2: 0, 3: 0, 4: 0, 5: 0, 6: 0, 10: 3, 11: 0.01, 12: 0.002, 13: 0},
+    **{20: 0, 21: 0, 22: 1, 23: 0, 24: 600, 25: 3600, 26: 25, 27: 8, 30: 1000, 31: 0, 32: 0},
+    **{100: 40, 101: 40, 102: 250, 110: 43200, 111: 43200, 112: 500},
+    **{120: 13000, 121: 13000, 122: 10, 130: 360, 131: 360, 132: 200},
+}
 
 
 class Controller:
@@ -63,7 +71,7 @@ class Controller:
         self.advance(now_s)
         self.motion.halt(now_s)
         self._locked = True
-        self._say("ALARM:1", "[MSG:Reset to continue]")
+        self._send("ALARM:1", "[MSG:Reset to continue]")
         self._switch_to(iter(lambda: inf, None))
 
     def receive(self, data: bytes, at_s: float) -> None:
@@ -95,20 +103,22 @@ class Controller:
         self._program, self._wake_s = program, self._now_s
 
     def _slowed(self, seconds: float) -> float:
-        """Return how long work takes beside the step interrupt, which runs at 8 kHz or more while moving."""
+        """Return how long work takes in the processor time that the step interrupt leaves free."""
         if not self.motion.moving:
             return seconds
         return seconds / max(1 - max(self.motion.step_rate_hz, 10_000) * _STEP_INTERRUPT_S, 0.1)
 
     def _work(self, seconds: float) -> float:
+        """Return when work that starts now will end."""
         return self._now_s + self._slowed(seconds)
 
-    def _say(self, *lines: str) -> None:
+    def _send(self, *lines: str) -> None:
         for line in lines:
             self._sender_free_s = max(self._sender_free_s, self._now_s) + (len(line) + 2) * BYTE_S
             self.sent.append((self._sender_free_s, f"{line}\r\n".encode()))
 
     def _interrupt(self, piece: bytes) -> None:
+        """Act at once on a realtime command. Buffer other bytes, and drop those that do not fit."""
         if piece == b"?":
             self._report_wanted = True
         elif piece == b"!" or (piece == b"\x85" and self._jogging):
@@ -128,10 +138,10 @@ class Controller:
         if alarm:
             self._locked = True
             yield self._now_s + self.settings[1] / 1000
-            self._say(f"ALARM:{alarm}")
+            self._send(f"ALARM:{alarm}")
             yield self._now_s + _ALARM_PAUSE_S
         if self._answer_owed:
-            self._say("ok")
+            self._send("ok")
         yield from self._boot(0.0)
 
     def _boot(self, seconds: float) -> Program:
@@ -141,7 +151,7 @@ class Controller:
         self._line.clear()
         self._report_wanted, self._reports_until_offset, self._reports_until_overrides = False, 0, 0
         self._gcode = Interpreter(self.motion.position_deg(self._now_s), self._gcode.stored_offset_deg)
-        self._say("", BANNER, *["[MSG:'$H'|'$X' to unlock]"] * self._locked)
+        self._send("", BANNER, *["[MSG:'$H'|'$X' to unlock]"] * self._locked)
         while True:
             yield from self._until(self._has_line)
             line = _IGNORED.sub("", self._line.decode()).upper()
@@ -150,9 +160,9 @@ class Controller:
             try:
                 yield self._work(_LINE_S + _CHARACTER_S * len(line))
                 yield from self._execute(line)
-                self._say("ok")
+                self._send("ok")
             except Refused as refusal:
-                self._say(f"error:{refusal.args[0]}")
+                self._send(f"error:{refusal.args[0]}")
             self._answer_owed = False
             if self.motion.blocks and not self.motion.moving and not _LINE_END.search(self._received):
                 yield from self._start()
@@ -165,7 +175,7 @@ class Controller:
         return bool(end)
 
     def _until(self, done: Callable[[], bool]) -> Program:
-        """Wait as Grbl does: answering `?`, and going no further during a hold."""
+        """Wait until `done()` is true and no feed hold is on, answering `?` meanwhile."""
         while True:
             if self._jogging and not self.motion.moving:
                 self._jogging = False
@@ -194,11 +204,11 @@ class Controller:
             if self._locked or self._jogging:
                 raise Refused(9)
             offset_deg = self._gcode.offset_deg
-            yield from self._act(self._gcode.run(line))
+            yield from self._perform(self._gcode.run(line))
             if self._gcode.offset_deg != offset_deg:
                 self._reports_until_offset = 0
 
-    def _act(self, action: Action) -> Program:
+    def _perform(self, action: Action) -> Program:
         if action.target_deg:
             if len(self.motion.blocks) == PLANNER_BLOCKS:
                 yield from self._start()
@@ -211,28 +221,28 @@ class Controller:
             end_s = self._now_s + action.dwell_s
             while self._now_s < end_s:
                 yield from self._until(lambda: True)
-                yield self._now_s + 0.05  # a dwell looks up only this often
+                yield self._now_s + 0.05  # during a dwell, Grbl handles realtime commands only this often
 
     def _system(self, line: str) -> Program:
         if line == "$":
-            self._say(_HELP)
+            self._send(_HELP)
         elif line == "$G":
-            self._say(f"[GC:{self._gcode.modes}]")
+            self._send(f"[GC:{self._gcode.modes}]")
         elif line == "$X":
-            self._say(*["[MSG:Caution: Unlocked]"] * self._locked)
+            self._send(*["[MSG:Caution: Unlocked]"] * self._locked)
             self._locked = False
         elif self._locked and line.startswith("$J="):
             raise Refused(8)
         elif line.startswith("$J=") and (self._jogging or not self.motion.moving):
-            yield from self._act(self._gcode.jog(line[3:]))
+            yield from self._perform(self._gcode.jog(line[3:]))
             yield from self._start()
             self._jogging = True
         elif self.motion.moving:
             raise Refused(8)
         elif line == "$$":
-            self._say(*listing(self.settings))
+            self._send(*_settings_report(self.settings))
         elif line == "$I":
-            self._say("[VER:1.1h.20190830:]", f"[OPT:V,{PLANNER_BLOCKS},{RECEIVE_BYTES}]")
+            self._send("[VER:1.1h.20190830:]", f"[OPT:V,{PLANNER_BLOCKS},{RECEIVE_BYTES}]")
         elif line == "$H":
             yield from self._home()
         else:
@@ -253,45 +263,45 @@ class Controller:
         self.settings[number] = value
 
     def _home(self) -> Program:
-        """Seek each switch, which begins at a whole turn; pull off; find it again slowly; pull off."""
+        """Seek each switch, pull off, find it again slowly, and pull off. Switches close at whole turns."""
         settings = self.settings
         if not settings[22]:
             raise Refused(5)
         self._homing = True
         pull_off_deg, seek_speed, slow_speed = settings[27], settings[25] / 60, settings[24] / 60
-        senses = self._homing_senses()
+        signs = self._homing_signs()
         past_deg = self._past_switches_deg()
         seeks_deg = [0.0 if past < SWITCH_WIDTH_DEG else 360 - past for past in past_deg]
         search_deg = 1.5 * max(settings[130], settings[131])
         if not self._finds_switches() or max(seeks_deg) > search_deg:
-            yield from self._creep([search_deg] * 2, seek_speed)
+            yield from self._homing_move([search_deg] * 2, seek_speed)
             yield from self._fail_homing(9)
-        yield from self._creep(seeks_deg, seek_speed)
-        yield from self._creep([-pull_off_deg] * 2, seek_speed)
+        yield from self._homing_move(seeks_deg, seek_speed)
+        yield from self._homing_move([-pull_off_deg] * 2, seek_speed)
         past_deg = self._past_switches_deg()
         if not all(SWITCH_WIDTH_DEG <= past <= 360 - _SWITCH_HYSTERESIS_DEG for past in past_deg):
             yield from self._fail_homing(8)
-        yield from self._creep([360 - past for past in past_deg], slow_speed)
-        yield from self._creep([-pull_off_deg] * 2, seek_speed)
-        x, y = (-pull_off_deg if senses[axis] > 0 else pull_off_deg - settings[130 + axis] for axis in (0, 1))
+        yield from self._homing_move([360 - past for past in past_deg], slow_speed)
+        yield from self._homing_move([-pull_off_deg] * 2, seek_speed)
+        x, y = (-pull_off_deg if signs[axis] > 0 else pull_off_deg - settings[130 + axis] for axis in (0, 1))
         self.motion.halt(self._now_s, (x, y))
         self._gcode.position_deg = x, y
         if self._report_wanted:
             self._report()
         self._homing = self._locked = False
 
-    def _homing_senses(self) -> list[int]:
+    def _homing_signs(self) -> list[int]:
         return [-1 if int(self.settings[23]) >> axis & 1 else 1 for axis in (0, 1)]
 
     def _past_switches_deg(self) -> list[float]:
-        shafts = zip(self._homing_senses(), self._shafts.at(self._now_s), strict=True)
-        return [sense * steps / self._steps_per_deg % 360 for sense, steps in shafts]
+        shafts = zip(self._homing_signs(), self._shafts.at(self._now_s), strict=True)
+        return [sign * steps / self._steps_per_deg % 360 for sign, steps in shafts]
 
-    def _creep(self, travels_deg: list[float], speed: float) -> Program:
+    def _homing_move(self, travels_deg: list[float], speed: float) -> Program:
         x, y = (
-            steps + round(sense * travel_deg * self._steps_per_deg)
-            for steps, sense, travel_deg in zip(
-                self._shafts.steps, self._homing_senses(), travels_deg, strict=True
+            steps + round(sign * travel_deg * self._steps_per_deg)
+            for steps, sign, travel_deg in zip(
+                self._shafts.steps, self._homing_signs(), travels_deg, strict=True
             )
         )
         end_s = self._now_s + max(map(abs, travels_deg)) / speed
@@ -318,7 +328,9 @@ class Controller:
         (x, y), offset = self.motion.position_deg(self._now_s), self._gcode.offset_deg
         fields = [
             state,
-            _triple("MPos", (x, y)) if mask & 1 else _triple("WPos", (x - offset[0], y - offset[1])),
+            _position_field("MPos", (x, y))
+            if mask & 1
+            else _position_field("WPos", (x - offset[0], y - offset[1])),
         ]
         if mask & 2:
             fields.append(
@@ -337,12 +349,20 @@ class Controller:
         self._reports_until_overrides -= 1
         if self._reports_until_offset < 0:
             self._reports_until_offset = 9 if resting else 29
-            fields.append(_triple("WCO", offset))
+            fields.append(_position_field("WCO", offset))
         elif self._reports_until_overrides < 0:
             self._reports_until_overrides = 9 if resting else 19
             fields.append("Ov:100,100,100")
-        self._say(f"<{'|'.join(fields)}>")
+        self._send(f"<{'|'.join(fields)}>")
 
 
-def _triple(name: str, position: Pair) -> str:
+def _position_field(name: str, position: Pair) -> str:
     return f"{name}:{position[0] + 0:.3f},{position[1] + 0:.3f},0.000"
+
+
+def _settings_report(settings: dict[int, float]) -> list[str]:
+    """Return the answer to `$$`."""
+    return [
+        f"${number}={value:.{3 if number >= 100 or number in (11, 12, 24, 25, 27) else 0}f}"
+        for number, value in settings.items()
+    ]

@@ -8,7 +8,7 @@ from firmware_sim.settings import Pair
 from firmware_sim.shafts import Shafts
 
 PLANNER_BLOCKS = 15
-_SEGMENTS, _SEGMENT_S = 5, 0.010  # the one that runs is among the five
+_SEGMENTS, _SEGMENT_S = 5, 0.010  # as in Grbl; the five include the running one
 _NOTHING_DEG = 1e-9
 
 
@@ -20,8 +20,8 @@ class _Block:
     left_deg: float
     speed: float
     acceleration: float
-    corner_squared: float  # the most that the corner into this block allows
-    entry_squared: float = 0.0  # the most that also allows a stop by the end of the queue
+    corner_squared: float  # the highest squared speed that the corner into this block allows
+    entry_squared: float = 0.0  # the same, lowered so that the motors can stop by the end of the queue
 
 
 class Motion:
@@ -41,12 +41,12 @@ class Motion:
         return self.segment_end_s < inf
 
     def position_deg(self, now_s: float) -> Pair:
-        """Return the position that Grbl believes in, which counts the steps it sent."""
+        """Return the position that Grbl reports. It counts the steps sent, so it misses any slip."""
         (x, y), (zero_x, zero_y) = self._shafts.at(now_s), self._shaft_at_zero
         return round(x - zero_x) / self._settings[100], round(y - zero_y) / self._settings[101]
 
     def halt(self, now_s: float, position_deg: Pair | None = None) -> None:
-        """Stop dead, drop everything queued, and call the place `position_deg` if that is given."""
+        """Stop at once and empty the queues. If given, `position_deg` becomes the reported position."""
         x, y = position_deg or self.position_deg(now_s)
         shaft_x, shaft_y = map(round, self._shafts.at(now_s))
         self._shafts.turn(now_s, now_s, (shaft_x, shaft_y))
@@ -93,12 +93,13 @@ class Motion:
         return replanned
 
     def _limit(self, setting: int, heading: Pair) -> float:
-        """Return the most along `heading` that keeps both axes within their own setting."""
+        """Return the highest speed (110) or acceleration (120) along `heading` that both axes allow."""
         return 1 / max(
             abs(heading[0]) / self._settings[setting], abs(heading[1]) / self._settings[setting + 1]
         )
 
     def _junction_squared(self, before: Pair, after: Pair) -> float:
+        """Grbl's corner rule: speed^2 = acceleration * $11 * s / (1 - s), with s = cos(half the turn)."""
         half_turn_cosine = sqrt(max(1 + before[0] * after[0] + before[1] * after[1], 0) / 2)
         if half_turn_cosine > 1 - 2.5e-7:
             return inf
@@ -138,7 +139,7 @@ class Motion:
         return len(self._segments)
 
     def _cut(self, block: _Block) -> float:
-        """Take a segment off the front of the block's trapezoid, and return its seconds."""
+        """Take up to 10 ms off the block's profile (speed up, cruise, slow down), and return the time."""
         rate, speed = block.acceleration, self.speed
         gain = 2 * rate * block.left_deg
         exit_squared = min(self.blocks[1].entry_squared, speed**2 + gain) if len(self.blocks) > 1 else 0.0

@@ -12,8 +12,9 @@ from hscube.cube import Array
 
 ROWS, COLS, FRAME_S = 240, 320, 1 / 30
 _COLOURS_NM = (610.0, 540.0, 460.0)
+# Assumed: level = 255 (0.85 light)^(1 / 2.2), with noise of 1.5 levels rms.
 _WHITE_LEVEL, _NOISE_LEVELS, _GAMMA = 0.85, 1.5, 2.2
-_RAYS_PER_SIDE = 2  # of a pixel, so that an edge shades the pixel it crosses
+_RAYS_PER_SIDE = 2  # 2 x 2 rays in each pixel, so that edges are not jagged
 
 
 class SimulatedCamera:
