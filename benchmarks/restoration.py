@@ -19,7 +19,7 @@ import restore
 from hscube.crop import crop_scene
 from hscube.formats import read_cube
 from hscube.light import FLAME_AXIS_NM, detected_sun
-from restore.training.exposure import expose, noise_variance
+from restore.training.simulated_data import expose, noise_variance
 
 WHITE_COUNTS_IN_10_MS = {"dim": 575, "bright": 2600}
 

@@ -1,4 +1,7 @@
-"""Denoisers for hyperspectral cubes. The functions load torch when first used, and the names never do."""
+"""Denoisers for hyperspectral cubes. The functions load torch when first used; listing the methods does not.
+
+A threshold or factor in this package that has no stated source is a heuristic, not a measured value.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""What the package offers: restore arrays and cubes, and score the methods on a scan's own exposures."""
+"""The public functions: restore arrays and cubes, and score the methods on a scan's own exposures."""
 
 from pathlib import Path
 
@@ -92,7 +92,7 @@ def restore_cube(cube: Cube, method: str | None = None, weights: Weights = None)
 
 
 def compare_exposures(short: Cube, long: Cube, weights: Weights = None) -> dict[str, Scores]:
-    """Score the short exposure against the long one: `raw`, and restored by `hs-dncnn` and the `default`.
+    """Score the short exposure against the long one: `raw`, and restored by `hs-dncnn` and by `default`.
 
     `weights` replace the shipped ones of the method that they were trained for.
     """

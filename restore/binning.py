@@ -1,4 +1,4 @@
-"""Runs of adjacent channels, taken together."""
+"""Bins: runs of adjacent channels that are summed or averaged together."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from hscube.cube import Array
 
-MOST_FINE_BINS = 640  # about 1 nm each on a FLAME, half of what its slit resolves
+MOST_FINE_BINS = 640  # about 1 nm each on a FLAME, whose slit resolves about 2 nm
 MOST_COARSE_BINS = 96
 
 
 @dataclass(frozen=True)
 class Bins:
-    """Runs of `size` out of `bands` channels. The last run may be shorter."""
+    """Divides `bands` channels into runs of `size`. The last run may be shorter."""
 
     bands: int
     size: int
@@ -36,7 +36,7 @@ class Bins:
         weights = np.ones(self.bands, np.float32) if weights is None else weights.astype(np.float32)
         flat = values.reshape(-1, self.bands)
         sums = np.empty((len(flat), self.count), np.float32)
-        # One product for many runs at a time: numpy's own reductions are slow along a short axis.
+        # Sum many runs in one matrix product, because NumPy's reductions are slow along a short axis.
         runs = max(8, 64 // self.size)
         membership = np.repeat(np.eye(runs, dtype=np.float32), self.size, axis=0)
         for first in range(0, self.count, runs):

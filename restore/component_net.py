@@ -1,7 +1,7 @@
 """The network of the default method: it finds the noise in principal-component images.
 
-Every component passes through the same small U-Net, so any number of them will do. They meet in a
-shared context, through which the strong components show the weak ones where the edges are.
+Every component passes through the same small U-Net, so the number of components is free. In each block
+they share a pooled context, which tells the weak components where the strong ones have edges.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from restore.pilots import blurred, pilots
+from restore.first_estimates import blurred, first_estimates
 
 SIGNED_FEATURES = 7  # the first features change sign with their component
 _FEATURES = 16
@@ -18,9 +18,10 @@ _FEATURES = 16
 def features(noisy: Tensor, variance: Tensor, correlation: tuple[float, float]) -> Tensor:
     """Return the network's input (component, feature, row, col), all of order 1 at any light level.
 
-    Feature 0 is the pilots' mean estimate of the noise, which the network corrects.
+    Feature 0 is the mean of the first estimates of the noise, which the network corrects. The factors
+    only set each feature's scale, but the shipped weights were trained with them.
     """
-    small, large, clustered = pilots(noisy, variance)
+    small, large, clustered = first_estimates(noisy, variance)
     consensus = (small.noise + large.noise + clustered.noise) / 3
     contrasts = noisy - blurred(noisy, 1.0), noisy - blurred(noisy, 3.0), noisy
     signed = [consensus, 2 * (small.noise - consensus), 2 * (large.noise - consensus)]
@@ -38,13 +39,13 @@ def _convolution(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
 
 
 def _mixed(weights: Tensor, images: Tensor) -> Tensor:
-    """Combine images along the batch axis without leaving the channels-last layout."""
+    """Return weighted sums of the images in a batch, keeping the faster channels-last memory layout."""
     last = images.permute(0, 2, 3, 1)
     return (weights @ last.flatten(1)).reshape(-1, *last.shape[1:]).permute(0, 3, 1, 2)
 
 
 class _Block(nn.Module):
-    """A residual block for each component, gated by what all the components of its scene show."""
+    """A residual block for each component, gated by a context pooled over its scene's components."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -72,7 +73,7 @@ class ComponentNet(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, inputs: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """Return the noise and the log variance of what is left, each (component, row, col).
+        """Return the noise and the log variance of its error, each (component, row, col).
 
         `inputs` holds the `features` of several scenes one after another, with `counts` components each.
         """

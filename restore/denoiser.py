@@ -1,10 +1,12 @@
-"""A method with its weights loaded, ready for a cube of any size."""
+"""A method with its weights loaded. It works in overlapping tiles, which bounds the working memory."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise, product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,16 +17,17 @@ from hscube.cube import Array
 from restore import hs_dncnn, subspace
 from restore.component_net import ComponentNet
 from restore.methods import DEFAULT_METHOD, method_named
-from restore.tiles import tiles
 from restore.weights import checksum, load_weights, shipped_file
 
 NETWORKS: dict[str, type[nn.Module]] = {DEFAULT_METHOD: ComponentNet, "hs-dncnn": hs_dncnn.SharedHsDnCnn}
 _RESTORERS = {DEFAULT_METHOD: subspace.restore_tile, "hs-dncnn": hs_dncnn.restore_tile}
 
+_TILE_SIDE, _TILE_MARGIN = 90, 3  # pixels
+
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """The steps are small, so on a busy laptop more threads spend far longer waiting than working."""
+    """Use one thread. The operations are small, so on a busy laptop extra threads mostly wait."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -82,3 +85,35 @@ def _loaded(method: str, path: Path, sha256: str) -> Denoiser:
     model = NETWORKS[method]()
     load_weights(model, path, method)
     return Denoiser(method, model.eval(), sha256)
+
+
+class Tile(NamedTuple):
+    """The pixels to read, the pixels to write, and where those lie among the ones read."""
+
+    read: tuple[slice, ...]
+    written: tuple[slice, ...]
+    inner: tuple[slice, ...]
+
+
+def tiles(measured: Array) -> Iterator[Tile]:
+    """Cover the measured pixels of a (row, col) mask."""
+    if not measured.any():
+        return
+    rows, cols = (np.flatnonzero(measured.any(axis=axis)) for axis in (1, 0))
+    shorter = min(np.ptp(rows), np.ptp(cols)) + 1
+    side = int(np.clip(_TILE_SIDE**2 / shorter, _TILE_SIDE, 3 * _TILE_SIDE))  # longer, in a narrow strip
+    for spans in product(*(_spans(int(each[0]), int(each[-1]) + 1, side) for each in (rows, cols))):
+        tile = Tile(*zip(*spans, strict=True))
+        if measured[tile.written].any():
+            yield tile
+
+
+def _spans(first: int, last: int, side: int) -> Iterator[tuple[slice, slice, slice]]:
+    edges = np.linspace(first, last, -(-(last - first) // side) + 1).astype(int).tolist()
+    for start, stop in pairwise(edges):
+        outer = max(first, start - _TILE_MARGIN)
+        yield (
+            slice(outer, min(last, stop + _TILE_MARGIN)),
+            slice(start, stop),
+            slice(start - outer, stop - outer),
+        )

@@ -11,7 +11,7 @@ from hscube.cube import Array
 from restore.decomposition import Decomposition
 
 GROUP_BANDS = 20
-_USUAL_ERROR_SHARE = 1 / GROUP_BANDS  # of the noise variance: what averaging a group would leave
+_USUAL_ERROR_SHARE = 1 / GROUP_BANDS  # the share of the noise variance left by averaging a group
 CARRIED_SHAPES = 3  # a group's level, slope and curvature
 
 
@@ -39,10 +39,10 @@ class HsDnCnn(nn.Sequential):
 
 @torch.no_grad()
 def _start_as_band_smoother(convolutions: list[nn.Conv2d]) -> None:
-    """From random weights, 17 layers with no skip learn next to nothing in a short run.
+    """Initialise the network to smooth along the bands. From random weights, a short run learns little.
 
-    So the middle layers start near the identity, and the outer two pass the group's smoothest
-    spectral shapes, each as a positive and a negative channel so that the ReLUs lose nothing.
+    The middle layers start near the identity. The outer two pass the group's first cosine shapes,
+    each as a positive and a negative channel, so that the ReLUs lose nothing.
     """
     first, *middle, last = (convolution.weight for convolution in convolutions)
     shapes = torch.tensor(dct(np.eye(GROUP_BANDS, dtype=np.float32), norm="ortho", axis=0)[:CARRIED_SHAPES])
@@ -67,7 +67,7 @@ class SharedHsDnCnn(nn.Module):
         self.network = HsDnCnn()
 
     def train(self, mode: bool = True) -> Self:
-        # Signal-to-noise ratios span decades, so batch statistics would only shake the output's scale.
+        # Keep batch norm fixed: signal-to-noise ratios span decades, so batch statistics would be erratic.
         return super().train(False)
 
     def forward(self, groups: Tensor, noise_std: Tensor) -> Tensor:
@@ -81,19 +81,19 @@ class SharedHsDnCnn(nn.Module):
 
 def restore_tile(model: nn.Module, values: Array, nm: Array, noise_std: Array | None) -> tuple[Array, Array]:
     """Return `values` (row, col, band) restored group by group, and a rough sigma of each."""
-    noisy, std = prepared(values, noise_std)
+    noisy, std = filled_with_sigma(values, noise_std)
     restored, sigma = np.empty_like(noisy), np.empty_like(noisy)
     for bands in group_bands(values.shape[2]):
         group, group_std = (
             torch.from_numpy(each[..., bands]).permute(2, 0, 1)[None] for each in (noisy, std)
         )
         removed = group - model(group, group_std.square().mean(dim=(2, 3), keepdim=True).sqrt())
-        # Whatever it removed beyond the noise's energy was signal: a clean cube keeps what it has.
+        # If the network removed more energy than the noise has, it removed signal too. Check the group,
+        # each 5 x 5 window and each pixel, with more margin for fewer samples, and scale the change back.
         energy = (removed / group_std).square().mean(dim=1, keepdim=True)
         around = nn.functional.avg_pool2d(energy, 5, 1, 2, count_include_pad=False)
-        share = 1 / torch.stack([energy.mean().expand_as(energy) / 1.05, around / 1.3, energy / 3]).amax(
-            0
-        ).clamp(min=1)
+        excess = torch.stack([energy.mean().expand_as(energy) / 1.05, around / 1.3, energy / 3]).amax(0)
+        share = 1 / excess.clamp(min=1)
         error = group_std * (1 - share + _USUAL_ERROR_SHARE).clamp(max=1).sqrt()
         for whole, part in ((restored, group - share * removed), (sigma, error)):
             whole[..., bands] = part[0].permute(1, 2, 0).numpy()
@@ -101,13 +101,13 @@ def restore_tile(model: nn.Module, values: Array, nm: Array, noise_std: Array | 
 
 
 def group_bands(bands: int) -> list[Array]:
-    """Return each group's band numbers. The last group overlaps, and too few bands are repeated."""
+    """Return each group's band numbers. The last may overlap. With under 20 bands, some are repeated."""
     starts = [*range(0, bands - GROUP_BANDS, GROUP_BANDS), max(0, bands - GROUP_BANDS)]
     return [start + np.arange(GROUP_BANDS) * min(bands, GROUP_BANDS) // GROUP_BANDS for start in starts]
 
 
-def prepared(values: Array, noise_std: Array | None) -> tuple[Array, Array]:
-    """Return the cube with stand-ins in its gaps, and the sigma of each value."""
+def filled_with_sigma(values: Array, noise_std: Array | None) -> tuple[Array, Array]:
+    """Return the cube with its gaps filled, and the sigma of each value."""
     parts = Decomposition(values, noise_std)
     std = np.sqrt(parts.noise.by_band * parts.bins.spread(parts.noise.relative))
     mean = parts.mean

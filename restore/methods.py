@@ -1,4 +1,4 @@
-"""The methods' names, apart from their code so that naming one loads nothing heavy."""
+"""The names of the methods. They have their own module so that checking a name does not load torch."""
 
 from hscube.errors import InputError
 

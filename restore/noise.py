@@ -10,12 +10,14 @@ from scipy.ndimage import uniform_filter1d
 from hscube.cube import Array
 from restore.binning import Bins
 
-_MOST_REGRESSED_BANDS = 256  # with more, neighbouring channels see nearly the same signal
+_MOST_REGRESSED_BANDS = 256  # with more, neighbouring channels share their signal, and differences are noise
 _SAMPLES_PER_ESTIMATE = 300
-_DIFFERENCE_SCATTER = 3.9  # the relative variance of a mean of n squared second differences, times n
+# A mean of n squared second differences of white noise has the relative variance 3.9 / n. Neighbouring
+# differences correlate by -2/3 and 1/6, which gives 2 (1 + 2 (2/3)^2 + 2 (1/6)^2) = 3.9.
+_DIFFERENCE_SCATTER = 3.9
 _BROAD_BINS = 8
-_WORST_MAP_ERROR = 2.0  # in variance; scatter beyond this is left in the cube
-_FLOAT_PRECISION = 1e-6  # of the largest value; no noise counts as smaller
+_WORST_MAP_ERROR = 2.0  # a noise map's variance is corrected by at most this factor
+_FLOAT_PRECISION = 1e-6  # the least noise assumed, as a fraction of the largest value
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def noise_of(spectra: Array, known: Array | None, noise_std: Array | None) -> No
     bins = Bins.coarse(bands)
     squares, usable = _noise_squared(spectra, known, floor)
     if noise_std is None:
-        by_band = _with_gaps_closed(_pooled_means(squares, usable), floor)
+        by_band = _interpolate_missing(_pooled_means(squares, usable), floor)
     else:
         noise = _from_map(noise_std, known, floor)
         by_band = noise.by_band
@@ -44,12 +46,16 @@ def noise_of(spectra: Array, known: Array | None, noise_std: Array | None) -> No
     observed = _bin_means(bins, np.minimum(squares, 100, out=squares), np.ones(bands), usable, np.nan)
     if noise_std is not None:
         # A real rig's map is never exact, and a few percent too low would pass noise off as signal.
-        error = np.clip(_misjudgement(observed, noise.relative, bins), 1 / _WORST_MAP_ERROR, _WORST_MAP_ERROR)
+        error = np.clip(
+            _variance_correction(observed, noise.relative, bins), 1 / _WORST_MAP_ERROR, _WORST_MAP_ERROR
+        )
         return Noise(by_band, noise.relative * error)
     relative = _shot_noise(
         np.nan_to_num(observed, nan=1), _bin_means(bins, spectra, floor / by_band, known, np.nan)
     )
-    return Noise(by_band, relative * _misjudgement(observed, relative, bins) if oversampled else relative)
+    return Noise(
+        by_band, relative * _variance_correction(observed, relative, bins) if oversampled else relative
+    )
 
 
 def _band_means(values: Array, known: Array | None) -> Array:
@@ -71,13 +77,13 @@ def _from_map(noise_std: Array, known: Array | None, floor: float) -> Noise:
     variance = np.square(noise_std, dtype=np.float32)
     if known is not None:
         variance[~known] = 0
-    by_band = _with_gaps_closed(_band_means(variance, known), floor)
+    by_band = _interpolate_missing(_band_means(variance, known), floor)
     variance /= by_band
     relative = _bin_means(Bins.coarse(len(by_band)), variance, floor / by_band, known, 1)
     return Noise(by_band, np.maximum(relative, 1e-3))
 
 
-def _with_gaps_closed(by_band: Array, floor: float) -> Array:
+def _interpolate_missing(by_band: Array, floor: float) -> Array:
     """Give a band that has no estimate its neighbours' variance."""
     have = np.flatnonzero(by_band > 0)
     closed = np.interp(np.arange(len(by_band)), have, by_band[have]) if have.size else by_band
@@ -92,7 +98,9 @@ def _noise_squared(spectra: Array, known: Array | None, floor: float) -> tuple[A
     if bands > _MOST_REGRESSED_BANDS or measured.sum() < 8 or complete.sum() < 4 * measured.sum():
         return _squared_differences(spectra, known)
     squares = np.zeros_like(spectra)
-    squares[np.ix_(complete, measured)] = _unexplained(spectra[np.ix_(complete, measured)], floor) ** 2
+    squares[np.ix_(complete, measured)] = (
+        _regression_residuals(spectra[np.ix_(complete, measured)], floor) ** 2
+    )
     return squares, None if known is None else np.outer(complete, measured)
 
 
@@ -105,37 +113,41 @@ def _pooled_means(squares: Array, usable: Array | None) -> Array:
     return np.asarray(totals / np.maximum(counts, 1))
 
 
-def _misjudgement(observed: Array, expected: Array, bins: Bins) -> Array:
-    """Return the ratio of true to `expected` variance (pixel, bin), as far as `observed` proves it.
+def _variance_correction(observed: Array, expected: Array, bins: Bins) -> Array:
+    """Return the ratio of true to `expected` variance (pixel, bin), where `observed` is significant.
 
     Resampling gives each pixel a noise of its own, which drifts slowly along the spectrum. So the
     log ratio is measured in a few broad bands, and each of its cosine terms gets a Wiener gain.
     """
     known = np.isfinite(observed)
     ratio = np.where(known, observed / expected, 0)
-    doubt = _DIFFERENCE_SCATTER / bins.size / np.maximum(known.sum(axis=0), 1)
+    scatter = _DIFFERENCE_SCATTER / bins.size / np.maximum(known.sum(axis=0), 1)
     shared = np.where(known.any(axis=0), _band_means(ratio, known), 1)
     everywhere = shared.mean()
     shared = everywhere + (shared - everywhere) * _wiener_gain(
-        np.mean((shared - everywhere) ** 2), 2 * doubt.mean()
+        np.mean((shared - everywhere) ** 2), 2 * scatter.mean()
     )
     shared = np.maximum(shared, 1e-3).astype(np.float32)
 
     broad = Bins(bins.count, -(-bins.count // _BROAD_BINS))
-    doubt = _DIFFERENCE_SCATTER / (bins.bands / broad.count)
-    logs = np.log(np.maximum(broad.mean(np.where(known, ratio / shared, 1)), 1e-2)) + doubt / 2
+    scatter = _DIFFERENCE_SCATTER / (bins.bands / broad.count)
+    logs = np.log(np.maximum(broad.mean(np.where(known, ratio / shared, 1)), 1e-2)) + scatter / 2  # unbiased
     terms = fft.dct(logs, norm="ortho")
-    terms *= np.where(terms**2 > 25 * doubt, 1, _wiener_gain(np.mean(terms**2, axis=0), 1.2 * doubt))
+    terms *= np.where(terms**2 > 25 * scatter, 1, _wiener_gain(np.mean(terms**2, axis=0), 1.2 * scatter))
     smooth = fft.idct(terms, n=bins.count, norm="ortho") * np.sqrt(bins.count / broad.count)
     return np.asarray(shared * np.exp(smooth), np.float32)
 
 
 def _wiener_gain(power: Array, noise_power: float) -> Array:
+    """Return signal / (signal + noise), where `power` is signal + noise."""
     return np.asarray(1 - noise_power / np.maximum(power, noise_power))
 
 
 def _squared_differences(spectra: Array, known: Array | None) -> tuple[Array, Array | None]:
-    """Return squared differences along the bands, scaled to the noise's variance, and where they exist."""
+    """Return squared differences along the bands, scaled to the noise's variance, and where they exist.
+
+    The k-th difference of white noise has comb(2k, k) times its variance.
+    """
     pixels, bands = spectra.shape
     order = 2 if bands > _MOST_REGRESSED_BANDS else 6
     if bands <= order + 1:  # noise cannot be told from signal, so the cube counts as clean
@@ -158,8 +170,8 @@ def _squared_differences(spectra: Array, known: Array | None) -> tuple[Array, Ar
     return squares, usable
 
 
-def _unexplained(spectra: Array, floor: float) -> Array:
-    """Return what regression on the other bands leaves of each band (Roger, 1996), scaled to its noise.
+def _regression_residuals(spectra: Array, floor: float) -> Array:
+    """Regress each band on all the others (Roger, 1996), and return the residuals, scaled to its noise.
 
     The other bands' noise inflates that residual by 1 / (1 - leverage), which is divided out.
     """
@@ -179,12 +191,12 @@ def _unexplained(spectra: Array, floor: float) -> Array:
 
 
 def _shot_noise(observed: Array, level: Array) -> Array:
-    """Fit each bin's relative variance (pixel, bin) as a straight line in the signal's level."""
+    """Fit the relative variance (pixel, bin) as 1 + slope * level. Slopes under two sigma count as 0."""
     known = np.isfinite(level)
     level = np.where(known, level, 0)
     level = (level - _band_means(level, known)) * known
     level /= np.sqrt(np.mean(level.astype(np.float64) ** 2, axis=0)) + 1e-30
     terms = level * (observed - 1)
-    slope, doubt = terms.mean(axis=0), terms.var(axis=0) / len(terms) + 1e-12
-    slope = np.maximum(slope, 0) * uniform_filter1d(np.maximum(1 - 4 * doubt / (slope**2 + 1e-12), 0), 3)
+    slope, scatter = terms.mean(axis=0), terms.var(axis=0) / len(terms) + 1e-12
+    slope = np.maximum(slope, 0) * uniform_filter1d(np.maximum(1 - 4 * scatter / (slope**2 + 1e-12), 0), 3)
     return np.asarray(np.maximum(1 + slope * level, 0.1), np.float32)

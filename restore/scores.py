@@ -6,9 +6,9 @@ import numpy as np
 
 from hscube import metrics
 from hscube.cube import Array
-from restore.gaps import nearest_filled
+from restore.decomposition import nearest_filled
 
-_SSIM_BANDS = 64  # evenly spread; all of a FLAME's would take seconds and tell no more
+_SSIM_BANDS = 64  # SSIM uses at most this many, evenly spread: all of a FLAME's would take seconds
 _SSIM_WINDOW = 7
 _COLUMNS = {"psnr_db": ("PSNR, dB", ".2f"), "ssim": ("SSIM", ".4f"), "nsad": ("NSAD", ".2%")}
 

@@ -2,19 +2,20 @@
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter
+from scipy import fft
+from scipy.ndimage import gaussian_filter, uniform_filter1d
 from torch import Tensor, nn
 
 from hscube.cube import Array
 from restore.component_net import features
-from restore.decomposition import Decomposition
-from restore.leftovers import give_back
-from restore.principal import NETWORK_COMPONENTS
-from restore.rare import Model
-from restore.smoothing import smoothed
+from restore.decomposition import NETWORK_COMPONENTS, Decomposition
+from restore.rare_features import ModelSummary
+from restore.residuals import add_back_signal
 
-_UNSEEN_VARIANCE = 0.012  # of a coarse bin's noise: signal too weak for any component to hold
+_MISSED_SIGNAL_VARIANCE = 0.012  # signal too weak for any component, as a share of a coarse bin's noise
 _SURROUND_PIXELS = 3.5
+
+_SIGNIFICANT_ENERGY = 2.5  # detail is kept where its energy is this many times the noise's
 
 
 def restore_tile(model: nn.Module, values: Array, nm: Array, noise_std: Array | None) -> tuple[Array, Array]:
@@ -24,12 +25,17 @@ def restore_tile(model: nn.Module, values: Array, nm: Array, noise_std: Array | 
     shapes = parts.bins.spread(parts.axes.T * parts.bin_std)
     maps, spectra, spectra_variance = _refitted(parts, amounts, shapes)
     restored = maps @ spectra
-    unseen = _UNSEEN_VARIANCE * parts.noise.by_band * parts.bins.count / len(nm)
+    missed = _MISSED_SIGNAL_VARIANCE * parts.noise.by_band * parts.bins.count / len(nm)
     variance = np.hstack(
         [amounts_variance, maps**2, parts.noise.relative.mean(axis=1, keepdims=True)]
-    ) @ np.vstack([shapes**2, spectra_variance, unseen])
-    give_back(
-        restored, variance, values.reshape(restored.shape), parts, _described(parts, amounts, spectra[1:]), nm
+    ) @ np.vstack([shapes**2, spectra_variance, missed])
+    add_back_signal(
+        restored,
+        variance,
+        values.reshape(restored.shape),
+        parts,
+        _model_summary(parts, amounts, spectra[1:]),
+        nm,
     )
     return parts.images(restored), parts.images(np.sqrt(variance, out=variance))
 
@@ -48,7 +54,10 @@ def network_inputs(parts: Decomposition) -> Tensor:
 
 
 def _denoised_amounts(model: nn.Module, parts: Decomposition) -> tuple[Array, Array]:
-    """Return the components' amounts (pixel, component) and the variance of their errors."""
+    """Return the components' denoised amounts (pixel, component) and the variance of their errors.
+
+    The network denoises the strongest. The others get the Wiener gain signal / (signal + noise).
+    """
     signal = np.maximum(np.mean(parts.amounts**2 - parts.variance, axis=0), 0)
     gain = signal / (signal + parts.variance)
     amounts, variance = gain * parts.amounts, gain * parts.variance
@@ -61,14 +70,14 @@ def _denoised_amounts(model: nn.Module, parts: Decomposition) -> tuple[Array, Ar
     return amounts, variance
 
 
-def _described(parts: Decomposition, amounts: Array, components: Array) -> Model:
-    """A component's local contrast is evidence of a lesion only as far as such contrast is unusual."""
+def _model_summary(parts: Decomposition, amounts: Array, components: Array) -> ModelSummary:
+    """Summarise the model for the feature search. Contrast counts less in a component that has much."""
     std = parts.images(np.sqrt(parts.variance))
     images = parts.images(amounts)
     contrasts = (images - gaussian_filter(images, (_SURROUND_PIXELS, _SURROUND_PIXELS, 0))) / std
     contrasts /= 1 + np.mean(contrasts**2, axis=(0, 1))
     evidence = contrasts + parts.images(parts.amounts - amounts) / std
-    return Model(components, contrasts, np.maximum(1 - np.mean(evidence**2, axis=(0, 1)), 0))
+    return ModelSummary(components, contrasts, np.maximum(1 - np.mean(evidence**2, axis=(0, 1)), 0))
 
 
 def _refitted(parts: Decomposition, amounts: Array, shapes: Array) -> tuple[Array, Array, Array]:
@@ -78,13 +87,51 @@ def _refitted(parts: Decomposition, amounts: Array, shapes: Array) -> tuple[Arra
     amounts brings back the detail within the bins, such as a line that many pixels share.
     """
     maps, triangle = np.linalg.qr(np.column_stack([np.ones(len(amounts)), amounts]))
-    maps = np.copysign(1, triangle.diagonal()).astype(np.float32) * maps.astype(
-        np.float32
-    )  # signed as the amounts
+    signs = np.copysign(1, triangle.diagonal()).astype(np.float32)  # undo any sign that QR flipped
+    maps = signs * maps.astype(np.float32)
     spectra = maps.T @ parts.centred - maps.T @ (parts.amounts - amounts) @ shapes
     spectra[0] += maps[:, 0].sum() * parts.mean
     images, (down, across) = parts.images(maps), parts.correlation
     down_gain = 1 + 2 * down * np.sum(images[1:] * images[:-1], axis=(0, 1))
     across_gain = 1 + 2 * across * np.sum(images[:, 1:] * images[:, :-1], axis=(0, 1))
     relative = (maps**2).T @ parts.noise.relative * np.maximum(down_gain * across_gain, 0.5)[:, None]
-    return maps, *smoothed(spectra, parts.bins.spread(relative) * parts.noise.by_band)
+    return maps, *_smoothed(spectra, parts.bins.spread(relative) * parts.noise.by_band)
+
+
+def _smoothed(spectra: Array, variance: Array) -> tuple[Array, Array]:
+    """Return `spectra` (spectrum, band) denoised, and the variance of their remaining error.
+
+    Low-pass filters exp(-(frequency * period)^4) split the spectra into octaves. Each octave is kept
+    with the gain 1 - (limit / energy)^2 wherever its local energy, in noise variances, passes the limit.
+    """
+    bands = spectra.shape[1]
+    length = fft.next_fast_len(bands, real=True)
+    spectra, variance = (
+        np.pad(each, [(0, 0), (0, length - bands)], "symmetric") for each in (spectra, variance)
+    )
+    coefficients = fft.dct(spectra.astype(np.float64))
+    frequency = np.arange(length) / length
+    result, error = np.zeros(spectra.shape), np.zeros(spectra.shape)
+    above, kept_above = np.ones(length), np.zeros(spectra.shape)
+    for period in (2**octave for octave in range(1, int(np.log2(length / 2)))):
+        below = np.exp(-((frequency * period) ** 4))
+        detail = fft.idct(coefficients * (above - below))
+        local_variance = _averaged(variance, period)
+        noise = local_variance * np.mean((above - below) ** 2)
+        energy = _averaged(detail**2 / noise, 3 * period)
+        # Fine octaves have many windows, and noise that passed in one would show as a spike.
+        limit = max(_SIGNIFICANT_ENERGY, 0.8 * np.log(length / period))
+        kept = 1 - (limit / np.maximum(energy, limit)) ** 2
+        kept_above = np.maximum(kept, 0.5 * kept_above)  # a sharp feature has broader parts too
+        result += kept_above * detail
+        error += kept_above * local_variance * np.mean(above**2 - below**2)
+        above = below
+    result += fft.idct(coefficients * above)
+    error += _averaged(variance, length // 8) * np.mean(above**2)
+    return result[:, :bands].astype(np.float32), error[:, :bands].astype(np.float32)
+
+
+def _averaged(values: Array, width: int) -> Array:
+    """Average in a triangular window. The floor guards against rounding to 0 next to a huge value."""
+    once = uniform_filter1d(values, width | 1, output=np.float64)
+    return np.asarray(np.maximum(uniform_filter1d(once, width | 1), values.min(axis=1, keepdims=True)))

@@ -1,4 +1,4 @@
-"""Weights on disk: safetensors files that say which method they belong to."""
+"""Weights on disk: safetensors files, which are checked against the method's network as they load."""
 
 import hashlib
 from pathlib import Path
@@ -34,7 +34,7 @@ def save_weights(model: nn.Module, path: Path) -> None:
 
 
 def load_weights(model: nn.Module, path: Path, method: str) -> None:
-    """Fill `model` from `path`, refusing anything but sound weights of that method."""
+    """Fill `model` from `path`, refusing a damaged file or another method's weights."""
     try:
         state = load_file(path)
         model.load_state_dict(state)

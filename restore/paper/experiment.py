@@ -14,14 +14,13 @@ from hscube.errors import InputError
 from hscube.metrics import psnr
 from hscube.training.loop import Budget, Outcome, best_device, mixed_precision, train
 from restore.api import measured_values, restore_cube
-from restore.hs_dncnn import GROUP_BANDS, group_bands, prepared
+from restore.hs_dncnn import GROUP_BANDS, filled_with_sigma, group_bands
 from restore.methods import METHODS
 from restore.paper.choices import GRID, Run
-from restore.paper.losses import paper_loss
-from restore.paper.networks import PUBLISHED_DOUBLINGS, build
+from restore.paper.networks import PUBLISHED_DOUBLINGS, build, paper_loss
 from restore.scores import Scores, mean_scores, scores
 from restore.training.pairs import Pair
-from restore.training.scenes import flipped
+from restore.training.simulated_data import flipped
 from restore.weights import save_weights
 
 _BATCH = 4
@@ -55,37 +54,37 @@ class Result(NamedTuple):
 
 
 class Experiment:
-    def __init__(self, learnt: Sequence[Pair], validation: Sequence[Pair], test: Sequence[Pair]) -> None:
-        pairs = [*learnt, *validation, *test]
-        self._nm = learnt[0].short.bands_nm
+    def __init__(self, training: Sequence[Pair], validation: Sequence[Pair], test: Sequence[Pair]) -> None:
+        pairs = [*training, *validation, *test]
+        self._nm = training[0].short.bands_nm
         for pair in pairs:
-            if pair.short.bands_nm.shape != self._nm.shape or not np.allclose(
-                pair.short.bands_nm, self._nm, atol=0.05
-            ):
-                raise InputError(
-                    f"{pair.name} has other bands than {learnt[0].name}; all must have the same."
-                )
+            nm = pair.short.bands_nm
+            if nm.shape != self._nm.shape or not np.allclose(nm, self._nm, atol=0.05):
+                raise InputError(f"{pair.name} must have the same bands as {training[0].name}.")
             if min(pair.short.values.shape[:2]) <= 2 * PUBLISHED_DOUBLINGS:
                 raise InputError(f"{pair.name} is too small: the paper's networks need 15 x 15 pixels.")
         if len(self._nm) < GROUP_BANDS:
             raise InputError(f"The range holds {len(self._nm)} bands, and the networks take {GROUP_BANDS}.")
         self._groups = group_bands(len(self._nm))
         self._test_pairs = test
-        self._learnt, self._validation, self._test = (
-            [(prepared(measured_values(pair.short), pair.short.noise)[0], pair.long.values) for pair in part]
-            for part in (learnt, validation, test)
+        self._training, self._validation, self._test = (
+            [
+                (filled_with_sigma(measured_values(pair.short), pair.short.noise)[0], pair.long.values)
+                for pair in part
+            ]
+            for part in (training, validation, test)
         )
-        self._patch = np.min([GRID, *(short.shape[:2] for short, _ in self._learnt)], axis=0)
+        self._patch = np.min([GRID, *(short.shape[:2] for short, _ in self._training)], axis=0)
 
     @property
     def group_centres_nm(self) -> Array:
         return np.array([self._nm[bands].mean() for bands in self._groups])
 
     def baselines(self) -> list[Result]:
-        """The input, a per-band affine fit of input to target, and the shipped methods."""
+        """Score the input, a per-band affine fit of input to target, and the shipped methods."""
         short, long = (
             np.concatenate([each.reshape(-1, len(self._nm)) for each in part])
-            for part in zip(*self._learnt, strict=True)
+            for part in zip(*self._training, strict=True)
         )
         short = np.where(np.isfinite(long), short, np.nan)
         short_mean, long_mean = np.nanmean(short, axis=0), np.nanmean(long, axis=0)
@@ -128,13 +127,10 @@ class Experiment:
             # HS-DnCNN has no skip, so each batch's statistics would shift its output: they stay fixed.
             model.train(run.network != "hs-dncnn")
             examples = []
-            for scene in (self._learnt[each] for each in rng.integers(len(self._learnt), size=_BATCH)):
+            for scene in (self._training[each] for each in rng.integers(len(self._training), size=_BATCH)):
                 top, left = rng.integers(scene[0].shape[:2] - self._patch + 1)
-                part = np.s_[
-                    top : top + self._patch[0],
-                    left : left + self._patch[1],
-                    groups[rng.integers(len(groups))],
-                ]
+                bands = groups[rng.integers(len(groups))]
+                part = np.s_[top : top + self._patch[0], left : left + self._patch[1], bands]
                 examples.append(flipped(np.stack([each[part] for each in scene], axis=2), rng))
             short, long = torch.from_numpy(np.stack(examples)).to(best_device()).permute(3, 0, 4, 1, 2)
             with mixed_precision(best_device()):

@@ -1,17 +1,21 @@
-"""The paper's two large networks. Its tables were not available, so layers follow its text and sizes."""
+"""The paper's two large networks and its losses. HS-DnCNN is in `restore.hs_dncnn`.
+
+Its layer tables were not available, so the layers follow its text and match its parameter counts.
+"""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from restore.hs_dncnn import GROUP_BANDS, HsDnCnn
 
 PUBLISHED_DOUBLINGS = 7  # 20 to 2,560 channels
 
 
-class _Skipped(nn.Sequential):
+class _WithSkip(nn.Sequential):
     """Adds the input to the last layer's output, under a sigmoid."""
 
     def forward(self, groups: Tensor) -> Tensor:
@@ -21,16 +25,15 @@ class _Skipped(nn.Sequential):
 
 def _normalised(convolutions: list[nn.Conv2d | nn.ConvTranspose2d]) -> Sequence[nn.Module]:
     """Follow each by batch norm and ReLU. A last ReLU would keep the sigmoid above 0.5, so it is left out."""
-    return [layer for each in convolutions for layer in (each, nn.BatchNorm2d(each.out_channels), nn.ReLU())][
-        :-1
-    ]
+    layers = [(each, nn.BatchNorm2d(each.out_channels), nn.ReLU()) for each in convolutions]
+    return list(chain.from_iterable(layers))[:-1]
 
 
 def _widths(doublings: int) -> list[int]:
     return [GROUP_BANDS * 2**level for level in range(doublings + 1)]
 
 
-class HsDae(_Skipped):
+class HsDae(_WithSkip):
     """HS-DAE, 78,661,260 parameters. Each encoder layer trims a pixel all round, so it needs 15 x 15."""
 
     def __init__(self, doublings: int = PUBLISHED_DOUBLINGS) -> None:
@@ -65,7 +68,7 @@ class LambdaLayer(nn.Module):
         return torch.einsum("bhkn,bvkn->bhvn", queries, lambdas).reshape(batch, -1, rows, cols)
 
 
-class HsLambda(_Skipped):
+class HsLambda(_WithSkip):
     """HS-LambdaNetworks, 4,603,700 parameters."""
 
     def __init__(self, doublings: int = PUBLISHED_DOUBLINGS) -> None:
@@ -81,3 +84,17 @@ def build(network: str, loss: str, doublings: int = PUBLISHED_DOUBLINGS) -> nn.M
     if network == "hs-dncnn":
         return HsDnCnn(sigmoid_head=loss.endswith("+kl"))
     return {"hs-dae": HsDae, "hs-lambda": HsLambda}[network](doublings)
+
+
+def paper_loss(name: str, output: Tensor, target: Tensor, kl_weight: float = 1.0) -> Tensor:
+    """Return L1 or L2, with or without KL, of (batch, band, row, col) over pixels whose target has no NaN.
+
+    KL is taken after a softmax along the bands, summed over them and averaged over the pixels.
+    """
+    known = target.isfinite().all(dim=1)
+    output, target = (each.permute(0, 2, 3, 1)[known] for each in (output.float(), target.clamp(0, 1)))
+    loss = (functional.l1_loss if name.startswith("l1") else functional.mse_loss)(output, target)
+    if name.endswith("+kl"):
+        spectra = output.log_softmax(dim=1), target.softmax(dim=1)
+        loss = loss + kl_weight * functional.kl_div(*spectra, reduction="batchmean")
+    return loss

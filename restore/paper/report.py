@@ -12,7 +12,7 @@ from restore.paper.experiment import Result
 from restore.scores import score_table
 
 TABLE, PLOT = "table.md", "quality-by-wavelength.png"
-_CAUTION = "Networks given so little training have not converged: these rows do not rank them."
+_CAUTION = "The networks had too little training to converge, so these rows do not rank them."
 _CONVERGED_STEPS = 3000  # about 300 epochs of the paper's 44 cubes
 
 
@@ -29,14 +29,13 @@ def write_report(results: Sequence[Result], centres_nm: Array, folder: Path) -> 
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / TABLE) as path:
         path.write_text(table + "\n", "utf-8")
-    # Validation chooses each network's run, so that the test pairs choose nothing.
+    # Plot each network's best run by validation score. Choosing by test score would flatter it.
     best = {
         each.run.network: each for each in sorted(trained, key=lambda each: each.validation_db) if each.run
     }
+    baselines = [each for each in results if not each.run]
     with replacing(folder / PLOT) as path:
-        _plot([*(each for each in results if not each.run), *best.values()], centres_nm).savefig(
-            path, dpi=110
-        )
+        _plot([*baselines, *best.values()], centres_nm).savefig(path, dpi=110)
     return table
 
 
@@ -46,9 +45,8 @@ def _plot(results: Sequence[Result], centres_nm: Array) -> Figure:
     for result in results:
         label = f"{result.name} ({result.steps:,} steps)" if result.run else result.name
         if result.run and len(centres_nm) > 2:
-            label += (
-                f", r = {np.corrcoef(result.psnr_by_group, results[0].psnr_by_group)[0, 1]:.2f} with input"
-            )
+            correlation = np.corrcoef(result.psnr_by_group, results[0].psnr_by_group)[0, 1]
+            label += f", r = {correlation:.2f} with input"
         style = ".-" if result.run else ".--"
         upper.plot(centres_nm, result.psnr_by_group, style, label=label, markersize=4)
         lower.plot(centres_nm, result.ssim_by_group, style, markersize=4)

@@ -1,4 +1,4 @@
-"""Registered short and long exposures of the user's own scenes, made fit to learn from."""
+"""Registered short and long exposures of the user's own scenes, cleaned and split for training."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ SMALLEST_SIDE = 8
 MOST_VALUES = 400_000_000  # in all the short exposures: 40 scans of 45 x 90, and about 8 GB of memory
 _MOVED_SIGMAS = 4.5
 _BROAD_BINS = 6
-_MOST_SPOILED = 0.8
+_MOST_LEFT_OUT = 0.8
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,17 @@ def cleaned(pair: Pair) -> Pair:
         raise InputError(f"{pair.name}: training needs measured cubes, and this one has been restored.")
     spoiled = ~np.isfinite(short.values) | ~np.isfinite(long.values)
     for cube in (short, long):
-        if cube.flags is None:  # no flags tell of saturation, but many values at the very top do
+        if cube.flags is None:  # without flags, take a maximum that occurs repeatedly as saturation
             at_top = cube.values == np.fmax.reduce(cube.values, None)
             spoiled |= at_top & (at_top.sum() > 3)
         else:
             spoiled |= cube.flags & ~np.uint8(Flag.PANEL) > 0
     spoiled |= _moved(np.where(spoiled, 0, short.values - long.values), ~spoiled)[..., None]
     result = replace(pair, long=replace(long, values=np.where(spoiled, np.float32(np.nan), long.values)))
-    if result.left_out_share > _MOST_SPOILED:
+    if result.left_out_share > _MOST_LEFT_OUT:
         raise InputError(
             f"{pair.name}: the exposures disagree or are flagged in {result.left_out_share:.0%} of the "
-            f"pixels, and the limit is {_MOST_SPOILED:.0%}. Both must be reflectance of the same scene."
+            f"pixels, and the limit is {_MOST_LEFT_OUT:.0%}. Both must be reflectance of the same scene."
         )
     return result
 
@@ -71,7 +71,7 @@ def _moved(difference: Array, known: Array) -> Array:
 
 
 def split(pairs: Sequence[Pair], held_out: Sequence[str] = ()) -> tuple[list[Pair], list[Pair]]:
-    """Return the pairs to learn from and those to judge by: the named groups, or else the last fifth."""
+    """Return the training pairs and the held-out ones: the named groups, or else the last fifth."""
     groups = sorted({pair.group for pair in pairs})
     if unknown := sorted(set(held_out) - set(groups)):
         raise InputError(f"Cannot hold out {unknown[0]!r}: the groups are {', '.join(groups)}.")
@@ -81,6 +81,5 @@ def split(pairs: Sequence[Pair], held_out: Sequence[str] = ()) -> tuple[list[Pai
             f"Holding out {', '.join(held_out)} leaves nothing to learn from. Give scans from at least "
             "two days or sites, or hold out single scans with --group-by scan."
         )
-    return [pair for pair in pairs if pair.group not in held_out], [
-        pair for pair in pairs if pair.group in held_out
-    ]
+    training = [pair for pair in pairs if pair.group not in held_out]
+    return training, [pair for pair in pairs if pair.group in held_out]

@@ -11,15 +11,17 @@ from hscube.cube import Array, Cube
 from hscube.training.loop import Budget, Outcome, best_device, fast_optimisers, train
 from restore.denoiser import NETWORKS
 from restore.methods import DEFAULT_METHOD
-from restore.training.components import component_loss, component_score, simulated_components
-from restore.training.groups import group_loss, group_score, simulated_groups
-from restore.training.scenes import SceneSource
+from restore.training.component_examples import component_loss, component_score, simulated_components
+from restore.training.group_examples import group_loss, group_score, simulated_groups
+from restore.training.simulated_data import SceneSource
 
-Task = tuple[Callable[[np.random.Generator], Tensor], Callable[[], float]]  # the next loss, and validation
+Task = tuple[
+    Callable[[np.random.Generator], Tensor], Callable[[], float]
+]  # the next batch's loss, and the score
 
 LEARNING_RATES = {DEFAULT_METHOD: 1.5e-3, "hs-dncnn": 1e-3}
 _SCENE_SIDE = 56
-_POOL = 200  # scenes cost more to draw than to learn from, so each is used about 15 times
+_POOL = 200  # making a scene costs more than a training step, so each is reused about 15 times
 
 
 def train_shipped(
@@ -45,7 +47,7 @@ def train_shipped(
 def _group_task(
     model: nn.Module, source: SceneSource, pool_size: int, validation: list[Array], rng: np.random.Generator
 ) -> Task:
-    checked = simulated_groups(validation, _SCENE_SIDE, rng)
+    validation_set = simulated_groups(validation, _SCENE_SIDE, rng)
     pool = [source.draw(rng) for _ in range(pool_size)]
 
     def next_loss(rng: np.random.Generator) -> Tensor:
@@ -55,13 +57,13 @@ def _group_task(
             model, simulated_groups([pool[each] for each in rng.integers(pool_size, size=8)], 32, rng)
         )
 
-    return next_loss, lambda: group_score(model, checked)
+    return next_loss, lambda: group_score(model, validation_set)
 
 
 def _component_task(
     model: nn.Module, source: SceneSource, pool_size: int, validation: list[Array], rng: np.random.Generator
 ) -> Task:
-    checked = [simulated_components(scene, rng) for scene in validation]
+    validation_set = [simulated_components(scene, rng) for scene in validation]
     pool = [simulated_components(source.draw(rng), rng) for _ in range(pool_size)]
 
     def next_loss(rng: np.random.Generator) -> Tensor:
@@ -71,4 +73,4 @@ def _component_task(
             model, [pool[each].crop(24, 24, rng) for each in rng.integers(pool_size, size=5)]
         )
 
-    return next_loss, lambda: component_score(model, checked)
+    return next_loss, lambda: component_score(model, validation_set)

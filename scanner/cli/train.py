@@ -90,8 +90,8 @@ def rig(
 
     from hscube.training.loop import Budget, best_device
     from restore.scores import score_table
+    from restore.training.fine_tuning import advice, judge, train_on_pairs
     from restore.training.pairs import split
-    from restore.training.rig import advice, judge, train_on_pairs
     from restore.weights import save_weights
     from scanner.cli.training_data import file_pairs, gathered, scan_pairs
 

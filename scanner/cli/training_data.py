@@ -10,7 +10,7 @@ from hscube.bands import crop_bands
 from hscube.cube import Array
 from hscube.errors import InputError
 from hscube.formats import read_cube
-from restore.paper.simulation import simulated_pairs
+from restore.paper.dataset import simulated_pairs
 from restore.training.pairs import MOST_VALUES, Pair, cleaned
 from scanner.processing import measure_cube
 from scanner.store import find_cubes, find_scans

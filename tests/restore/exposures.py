@@ -7,7 +7,7 @@ from scipy.interpolate import PchipInterpolator
 
 from hscube.crop import crop_scene
 from hscube.light import FLAME_AXIS_NM, detected_sun
-from restore.training.exposure import expose, noise_variance
+from restore.training.simulated_data import expose, noise_variance
 
 NM = FLAME_AXIS_NM[(FLAME_AXIS_NM > 420) & (FLAME_AXIS_NM < 900)]
 WHITE_10_MS = 2600 * detected_sun(NM)

@@ -5,7 +5,7 @@ import restore
 from hscube.crop import crop_scene
 from hscube.cube import Cube
 from hscube.formats import read_cube, write_cube
-from restore.training import rig
+from restore.training import fine_tuning
 from restore.weights import checksum
 from scanner.cli.main import run
 from scanner.processing import ProcessingChoices, process_scan
@@ -68,7 +68,7 @@ def test_fine_tuning_beats_the_shipped_weights_on_a_held_out_day(pairs, tmp_path
 
 
 def test_an_interrupted_run_resumes_from_its_checkpoint(pairs, tmp_path, capsys, monkeypatch):
-    losses, real_loss = [], rig.component_loss
+    losses, real_loss = [], fine_tuning.component_loss
 
     def interrupted_once(*arguments):
         losses.append(real_loss(*arguments))
@@ -76,7 +76,7 @@ def test_an_interrupted_run_resumes_from_its_checkpoint(pairs, tmp_path, capsys,
             raise KeyboardInterrupt
         return losses[-1]
 
-    monkeypatch.setattr(rig, "component_loss", interrupted_once)
+    monkeypatch.setattr(fine_tuning, "component_loss", interrupted_once)
     command = ("train", "rig", *pairs, "--out", tmp_path / "mine.safetensors", "--steps", 6)
     assert hsscan(*command, "--resume") == 2
     assert hsscan(*command) == 1

@@ -8,8 +8,7 @@ from hscube.cube import Cube, Flag
 from hscube.errors import InputError
 from hscube.synthetic import synthetic_scene
 from hscube.training.loop import Budget, train
-from restore.paper.losses import paper_loss
-from restore.paper.networks import build
+from restore.paper.networks import build, paper_loss
 from restore.training.pairs import Pair, cleaned, split
 from tests.restore.exposures import NM, crop, exposed
 

@@ -11,10 +11,9 @@ from hscube.cube import Array
 from hscube.synthetic import log_uniform
 from hscube.training.loop import mean_square, mixed_precision
 from restore.hs_dncnn import GROUP_BANDS
-from restore.training.exposure import noise_variance, unit_noise
-from restore.training.scenes import flipped
+from restore.training.simulated_data import flipped, noise_variance, unit_noise
 
-_LEAST_ERROR = 2e-3  # of the noise variance, so that flat scenes do not dominate
+_LEAST_ERROR = 2e-3  # a floor, in noise variances, so that flat scenes do not dominate the loss
 
 
 class Groups(NamedTuple):
@@ -34,7 +33,7 @@ class Groups(NamedTuple):
 
 
 def simulated_groups(scenes: list[Array], side: int, rng: np.random.Generator) -> Groups:
-    """Cut one group from each scene and expose it, at light levels from the detector's ends to clean."""
+    """Cut one group from each scene and expose it, at light levels from very dim to nearly clean."""
     examples = []
     for scene in scenes:
         top, left = rng.integers(len(scene) - side + 1, size=2)
@@ -51,7 +50,7 @@ def simulated_groups(scenes: list[Array], side: int, rng: np.random.Generator) -
 
 
 def group_loss(model: nn.Module, groups: Groups) -> Tensor:
-    """The logarithm makes a decibel count alike at every light level."""
+    """Return the mean log of the squared error, so that a gain of 1 dB counts equally at any light level."""
     return (_group_errors(model, groups) + _LEAST_ERROR).log().mean()
 
 

@@ -11,17 +11,17 @@ from hscube.cube import Array
 from hscube.synthetic import log_uniform, smooth_curves
 from hscube.training.loop import mean_square, mixed_precision
 from restore.component_net import SIGNED_FEATURES, features
-from restore.principal import NETWORK_COMPONENTS, neighbour_correlation, principal_axes
-from restore.rare import gaussian
-from restore.training.exposure import noise_variance, unit_noise
+from restore.decomposition import NETWORK_COMPONENTS, neighbour_correlation, principal_axes
+from restore.rare_features import gaussian
+from restore.training.simulated_data import noise_variance, unit_noise
 
-_ERROR_BEYOND_COMPONENTS = 0.3  # in noise variances; the cube's error never falls below about this
+_ERROR_BEYOND_COMPONENTS = 0.3  # in noise variances: error that the network cannot remove
 
 
 class Components(NamedTuple):
     """The network's input and the noise that it should find (component, row, col), NaN where unknown.
 
-    `target_variance` is the part of that noise which a measured target adds.
+    `target_variance` is the variance of the target's own noise, if the target is a measured exposure.
     """
 
     inputs: Tensor
@@ -44,6 +44,7 @@ class Components(NamedTuple):
 
 
 def component_loss(model: nn.Module, examples: Sequence[Components]) -> Tensor:
+    """Return mean log(squared error) + 0.03 * misfit. The log gives every light level equal weight."""
     errors, misfit = _errors(model, examples)
     return errors.log().mean() + 0.03 * misfit
 
@@ -54,7 +55,7 @@ def component_score(model: nn.Module, examples: Sequence[Components]) -> float:
 
 
 def _errors(model: nn.Module, examples: Sequence[Components]) -> tuple[Tensor, Tensor]:
-    """Return each example's squared error, and the misfit of the stated variances."""
+    """Return each example's squared error, and the misfit: mean(error^2 / variance + log variance)."""
     device = next(model.parameters()).device
     counts = [len(each.noise) for each in examples]
     with mixed_precision(device):

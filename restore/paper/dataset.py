@@ -7,9 +7,8 @@ from hscube.cube import Cube
 from hscube.errors import InputError
 from hscube.light import FLAME_AXIS_NM, detected_sun
 from restore.paper.choices import GRID
-from restore.training.exposure import expose
 from restore.training.pairs import Pair
-from restore.training.scenes import sampled
+from restore.training.simulated_data import expose, sampled
 
 WHITE_PEAK_COUNTS_PER_MS = 57.5  # gives the paper's 19 dB at 10 ms
 _END_SLACK_NM = 5.0  # an end band is about this wide

@@ -12,22 +12,21 @@ from hscube.cube import Array
 from hscube.training.loop import Budget, Outcome, best_device, fast_optimisers, train
 from restore.api import measured_values
 from restore.decomposition import Decomposition
-from restore.denoiser import NETWORKS, Denoiser, load_denoiser
-from restore.hs_dncnn import group_bands, prepared
+from restore.denoiser import NETWORKS, Denoiser, load_denoiser, tiles
+from restore.hs_dncnn import filled_with_sigma, group_bands
 from restore.methods import DEFAULT_METHOD
 from restore.noise import noise_of
 from restore.scores import Scores, mean_scores, scores
 from restore.subspace import component_images, network_inputs
-from restore.tiles import tiles
-from restore.training.components import Components, component_loss, component_score
-from restore.training.groups import Groups, group_loss, group_score
+from restore.training.component_examples import Components, component_loss, component_score
+from restore.training.group_examples import Groups, group_loss, group_score
 from restore.training.pairs import Pair
 from restore.training.shipped import LEARNING_RATES, Task
 
 _PATCH_SIDE = 24
 _WORTHWHILE_DB = 0.05
 _FINE_TUNING_SHARE = 0.15  # of the learning rate for new weights
-_VALIDATION_SHARE = 0.25  # of each training scene's columns; the held-out scenes choose nothing
+_VALIDATION_SHARE = 0.25  # of each training scene's columns; held-out scenes are only for the final score
 
 
 def train_on_pairs(
@@ -35,7 +34,7 @@ def train_on_pairs(
 ) -> tuple[nn.Module, Outcome]:
     """Fine-tune a method's shipped weights, or train new ones, on cleaned pairs.
 
-    The long exposure's noise is independent of the short one's, so it does not bias what is learnt.
+    The long exposure's noise is independent of the short one's, so it does not bias what is training_set.
     """
     torch.manual_seed(0)
     model = NETWORKS[method]()
@@ -88,20 +87,23 @@ def _first_validation_col(cols: int) -> int:
 
 
 def _component_task(model: nn.Module, pairs: Sequence[Pair]) -> Task:
-    learnt, checked = [], []
+    training_set, validation_set = [], []
     for short, noise_std, long in _tiled(pairs):
         inputs, noise, variance = _measured_components(short, noise_std, long)
         col = _first_validation_col(short.shape[1])
-        learnt.append(Components(inputs[..., :col], noise[..., :col], variance))
-        checked.append(Components(inputs[..., col:], noise[..., col:], variance))
-    rows, cols = np.min([(_PATCH_SIDE, _PATCH_SIDE), *(each.noise.shape[1:] for each in learnt)], axis=0)
+        training_set.append(Components(inputs[..., :col], noise[..., :col], variance))
+        validation_set.append(Components(inputs[..., col:], noise[..., col:], variance))
+    rows, cols = np.min(
+        [(_PATCH_SIDE, _PATCH_SIDE), *(each.noise.shape[1:] for each in training_set)], axis=0
+    )
 
     def next_loss(rng: np.random.Generator) -> Tensor:
         return component_loss(
-            model, [learnt[each].crop(rows, cols, rng) for each in rng.integers(len(learnt), size=6)]
+            model,
+            [training_set[each].crop(rows, cols, rng) for each in rng.integers(len(training_set), size=6)],
         )
 
-    return next_loss, lambda: component_score(model, checked)
+    return next_loss, lambda: component_score(model, validation_set)
 
 
 def _measured_components(short: Array, noise_std: Array | None, long: Array) -> Components:
@@ -117,38 +119,23 @@ def _measured_components(short: Array, noise_std: Array | None, long: Array) -> 
 
 
 def _group_task(model: nn.Module, pairs: Sequence[Pair]) -> Task:
-    scenes = [(*prepared(short, noise_std), long) for short, noise_std, long in _tiled(pairs)]
-    rows, cols = np.min(
-        [
-            (_PATCH_SIDE, _PATCH_SIDE),
-            *((len(each[0]), _first_validation_col(each[0].shape[1])) for each in scenes),
-        ],
-        axis=0,
-    )
-    checked = []
+    scenes = [(*filled_with_sigma(short, noise_std), long) for short, noise_std, long in _tiled(pairs)]
+    training_set, validation_set = [], []
     for scene in scenes:
-        groups = group_bands(scene[0].shape[2])
-        part = np.s_[:, _first_validation_col(scene[0].shape[1]) :]
-        checked.append(
-            Groups.of(
-                [[each[part][..., bands] for each in scene] for bands in groups[:: 1 + len(groups) // 12]]
-            )
-        )
+        col, groups = _first_validation_col(scene[0].shape[1]), group_bands(scene[0].shape[2])
+        training_set.append([each[:, :col] for each in scene])
+        some_groups = groups[:: 1 + len(groups) // 12]
+        validation_set.append(Groups.of([[each[:, col:, bands] for each in scene] for bands in some_groups]))
+    rows, cols = np.min([(_PATCH_SIDE, _PATCH_SIDE), *(each[0].shape[:2] for each in training_set)], axis=0)
 
     def next_loss(rng: np.random.Generator) -> Tensor:
         examples = []
-        for scene in (scenes[each] for each in rng.integers(len(scenes), size=12)):
+        for scene in (training_set[each] for each in rng.integers(len(scenes), size=12)):
             groups = group_bands(scene[0].shape[2])
-            bands, steps = groups[rng.integers(len(groups))], rng.choice([-1, 1], 2)
-            top, left = rng.integers(
-                [len(scene[0]) - rows + 1, _first_validation_col(scene[0].shape[1]) - cols + 1]
-            )
-            examples.append(
-                [
-                    each[top : top + rows, left : left + cols, bands][:: steps[0], :: steps[1]]
-                    for each in scene
-                ]
-            )
+            bands, (down, across) = groups[rng.integers(len(groups))], rng.choice([-1, 1], 2)
+            top, left = rng.integers([scene[0].shape[0] - rows + 1, scene[0].shape[1] - cols + 1])
+            patches = (each[top : top + rows, left : left + cols, bands] for each in scene)
+            examples.append([patch[::down, ::across] for patch in patches])
         return group_loss(model, Groups.of(examples))
 
-    return next_loss, lambda: float(np.mean([group_score(model, each) for each in checked]))
+    return next_loss, lambda: float(np.mean([group_score(model, each) for each in validation_set]))

@@ -1,7 +1,7 @@
-"""Find what a low-rank model leaves out but noise cannot explain: lesions, and faint narrow lines.
+"""Find rare features that the principal components miss: lesions, and faint narrow lines.
 
-A bank of matched filters, squares of pixels times Gaussian bands, runs over the residual. Each
-significant peak is fitted and given back at its full least-squares size, so it is not shrunk.
+A bank of matched filters runs over the residual. Each filter is a square of pixels times a Gaussian
+band. Each significant peak is fitted by least squares and added back at its full size.
 """
 
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ from scipy.special import ndtri
 
 from hscube.cube import Array
 
-_FALSE_ALARMS = 0.01  # in a tile, for each size of filter
+_FALSE_ALARMS = 0.01  # expected in one tile, for each size of filter
 _FEWEST_SIGMAS = 5.1
-_GAIN_FROM_FITTING = 1.12  # the bank is coarse, so a peak this much too low may yet pass
+_FITTING_GAIN = 1.12  # the bank is coarse, so fitting may raise a peak by this factor
 _NARROWEST_NM = 3.0
-_PIXELS_PER_FEATURE = 80  # bounds the time; pixels with more to give back are caught one by one
+_PIXELS_PER_FEATURE = 80  # limits the features, and so the time; `residuals` handles the rest by pixel
 _WIDTH_FACTORS = 2.0 ** np.linspace(-1, 1, 11)
 _SHIFTS = np.linspace(-0.4, 0.4, 9)  # in widths
 
@@ -30,40 +30,40 @@ class Feature(NamedTuple):
     width_nm: float
 
     def resembles(self, other: "Feature") -> bool:
-        """Tell whether fitting would lead from both to the same feature."""
+        """Return whether the two are so close that fitting either would give the same feature."""
         return abs(self.centre_nm - other.centre_nm) <= min(self.width_nm, other.width_nm) and all(
             abs(own.start - others.start) + abs(own.stop - others.stop) <= min(own.stop - own.start, 2)
             for own, others in ((self.rows, other.rows), (self.cols, other.cols))
         )
 
 
-class Found(NamedTuple):
+class FittedFeature(NamedTuple):
     """`height` times the feature's band, plus `amounts` of the components, is missing from its pixels."""
 
     feature: Feature
     height: float
     amounts: Array
-    std: float  # of the whitened mean of its pixels
+    std: float  # the noise of the mean over its pixels, where one pixel's is 1
 
 
 def gaussian(nm: Array, centre_nm: Array | float, width_nm: Array | float) -> Array:
     """Return (..., band) profiles of height 1 and the given full width at half maximum."""
     centre, width = (np.asarray(each, np.float32)[..., None] for each in (centre_nm, width_nm))
-    exponent = 2.773 * ((nm - centre) / width) ** 2
+    exponent = 2.773 * ((nm - centre) / width) ** 2  # 4 ln 2
     return np.asarray(np.exp(-np.minimum(exponent, 12)) * (exponent < 12))
 
 
-class Model(NamedTuple):
-    """What the search needs to know of the model that left the residual.
+class ModelSummary(NamedTuple):
+    """What the search needs to know about the low-rank model that left the residual.
 
-    A lesion that lies mostly within `components` (component, band) leaves too little residual to be
-    found, yet the model has shrunk it. So `contrasts` (row, col, component), the part that the
-    model did keep, count as evidence too. `taken_shares` of the noise along each component are in neither.
+    A lesion whose spectrum lies mostly within `components` (component, band) is shrunk by the model,
+    yet leaves little residual. So the search adds `contrasts` (row, col, component), the local contrast
+    that the model kept. `absorbed_shares` (component,) is the share of the noise missing from that sum.
     """
 
     components: Array
     contrasts: Array
-    taken_shares: Array
+    absorbed_shares: Array
 
 
 class FeatureSearch:
@@ -73,24 +73,24 @@ class FeatureSearch:
     """
 
     def __init__(
-        self, residual: Array, nm: Array, gain: Array, model: Model, correlation: tuple[float, float]
+        self, residual: Array, nm: Array, gain: Array, model: ModelSummary, correlation: tuple[float, float]
     ) -> None:
         self._residual, self._nm, self._gain, self._correlation = residual, nm, gain, correlation
         self._components = model.components * gain
         self._inverse = np.linalg.pinv(self._components, rtol=1e-4)
-        self._taken = np.linalg.qr(self._components.T)[0] * np.sqrt(model.taken_shares)
+        self._absorbed = np.linalg.qr(self._components.T)[0] * np.sqrt(model.absorbed_shares)
         self._evidence = np.tensordot(model.contrasts, self._components, 1)
         self._evidence += residual
 
-    def take_features(self) -> list[Found]:
+    def take_features(self) -> list[FittedFeature]:
         """Return the significant features, strongest first, and remove them from the residual."""
-        found: list[Found] = []
+        found: list[FittedFeature] = []
         most = 8 + self._evidence[..., 0].size // _PIXELS_PER_FEATURE
         tried: list[Feature] = []
         for _, limit, peak in sorted(self._peaks(most), key=lambda peak: -peak[0])[: 12 * most]:
             if len(found) == most or len(tried) == 2 * most:
                 break
-            if any(map(peak.resembles, tried)) or self._significance(peak) < limit / _GAIN_FROM_FITTING:
+            if any(map(peak.resembles, tried)) or self._significance(peak) < limit / _FITTING_GAIN:
                 continue
             tried.append(peak)
             feature = self._best_band(self._best_rectangle(peak))
@@ -99,14 +99,14 @@ class FeatureSearch:
         return found
 
     def _templates(self, centre_nm: Array | float, width_nm: Array | float) -> Array:
-        """Return filters whose response to the noise that the model has left has variance 1."""
+        """Return matched filters, scaled so that their response to the remaining noise has variance 1."""
         shapes = gaussian(self._nm, centre_nm, width_nm) * (self._gain / self._gain.max())
         energy = np.sum(shapes**2, axis=-1, keepdims=True) + 1e-20
-        left = energy - np.sum((shapes @ self._taken) ** 2, axis=-1, keepdims=True)
+        left = energy - np.sum((shapes @ self._absorbed) ** 2, axis=-1, keepdims=True)
         return np.asarray(shapes / np.sqrt(np.maximum(left, 0.25 * energy)))
 
     def _box_std(self, rows: Array | int, cols: Array | int) -> Array:
-        """The noise in the sum of a box."""
+        """Return the noise of a box's sum. n values with neighbour correlation r give n + 2 r (n - 1)."""
         down, across = self._correlation
         return np.asarray(np.sqrt((rows + 2 * down * (rows - 1)) * (cols + 2 * across * (cols - 1))))
 
@@ -120,7 +120,7 @@ class FeatureSearch:
             for side, step, sums in _square_sums(responses.reshape(*grid, -1)):
                 limit = max(_FEWEST_SIGMAS, -ndtri(_FALSE_ALARMS / 2 / sums.size))
                 std = float(self._box_std(side, side))
-                hits = np.flatnonzero(np.abs(sums) > float(std * limit / _GAIN_FROM_FITTING))
+                hits = np.flatnonzero(np.abs(sums) > float(std * limit / _FITTING_GAIN))
                 strengths = np.abs(sums.ravel()[hits]) / std
                 for hit in np.argsort(-strengths)[:most]:
                     row, col, band = map(int, np.unravel_index(hits[hit], sums.shape))
@@ -160,8 +160,8 @@ class FeatureSearch:
         edges = [int(each.flat[index]) for each, index in zip((top, bottom, left, right), best, strict=True)]
         return feature._replace(rows=slice(*edges[:2]), cols=slice(*edges[2:]))
 
-    def _take(self, feature: Feature) -> Found:
-        """Fit the band and the components together: these pixels are unlike those the model learnt from."""
+    def _take(self, feature: Feature) -> FittedFeature:
+        """Fit the band and the components together, and subtract the fit from the feature's pixels."""
         box = self._residual[feature.rows, feature.cols]
         mean = box.mean(axis=(0, 1))
         band = gaussian(self._nm, feature.centre_nm, feature.width_nm) * self._gain
@@ -170,8 +170,10 @@ class FeatureSearch:
         amounts = (mean - height * band) @ self._inverse
         box -= height * band + amounts @ self._components
         evidence = self._evidence[feature.rows, feature.cols]
-        evidence -= (evidence - box).mean(axis=(0, 1))  # a smaller feature within this one keeps its own
-        return Found(feature, height, amounts, float(self._box_std(*box.shape[:2])) / box[..., 0].size)
+        evidence -= (evidence - box).mean(axis=(0, 1))  # the mean only, so smaller features inside remain
+        return FittedFeature(
+            feature, height, amounts, float(self._box_std(*box.shape[:2])) / box[..., 0].size
+        )
 
 
 def _nearby_edges(span: slice, length: int) -> list[Array]:
