@@ -1,14 +1,25 @@
-"""Coded-aperture simulation, design and reconstruction."""
+"""Coded-aperture (CASSI) cameras: simulation, design and reconstruction.
 
-from pathlib import Path
-from typing import TYPE_CHECKING
+`load` returns a `Design`, which joins a `Camera`, a mask and a reconstruction. `best` and `paper` make
+new designs from a `Recipe`. Names are imported on first use, because most modules need torch or scipy.
+
+A threshold or factor in this package that has no stated source is a heuristic, not a measured value.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cassi.camera import Camera
     from cassi.design import Design
+    from cassi.design_files import load
+    from cassi.recipe import Recipe
+
+__all__ = ["Camera", "Design", "Recipe", "load"]
+_MODULES = {"Camera": "camera", "Design": "design", "Recipe": "recipe", "load": "design_files"}
 
 
-def load(path_or_name: Path | str) -> "Design":
-    """Read a design file, or a shipped design: "best-1" or "best-3"."""
-    from cassi.files import read_design  # here, so that the light modules load without torch
-
-    return read_design(path_or_name)
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'cassi' has no attribute {name!r}")
+    return getattr(import_module(f"cassi.{_MODULES[name]}"), name)

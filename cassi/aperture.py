@@ -15,8 +15,8 @@ BLOCK = 8  # the side of the paper's blocks
 class Aperture:
     """A tile (shot, row, col) that repeats over the mask.
 
-    With `per_block`, the paper's layout, each block of the scene has the whole tile to itself. Real
-    neighbours share mask cells (dual disperser) or detector pixels (single), so that cannot be built.
+    With `per_block`, the paper's layout, every block of the scene sees the whole tile. That cannot be
+    built: neighbouring blocks share mask cells behind two dispersers, and detector pixels behind one.
     """
 
     tile: Array

@@ -40,8 +40,9 @@ def check_block_size(camera: Camera, shots: int) -> None:
 def block_matrices(camera: Camera, aperture: Aperture) -> Array:
     """Return the diagonal blocks of H: (phase, group, value, voxel).
 
-    A mask whose period is several blocks wide has an H, or phase, for each. A group is one pixel
-    behind two dispersers, and one row of the block behind a single one.
+    H maps a block's voxels to its measured values. A mask whose period is several blocks wide has
+    one H for each block, called a phase. A group is a set of voxels that mix only with each other:
+    one pixel behind two dispersers, and one row of the block behind a single disperser.
     """
     period = aperture.period(camera)
     shots, _, cols, bands = period.shape

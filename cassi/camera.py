@@ -47,7 +47,7 @@ class Camera:
 
     @property
     def spread(self) -> int:
-        """The columns between the first band and the last."""
+        """How many columns the disperser puts between the first band and the last."""
         return self.step * (self.bands - 1)
 
     def mask_width(self, cols: int) -> int:
@@ -101,11 +101,11 @@ def sensor_response(sensor: str, wavelengths_nm: Array) -> Array:
     """Return the (colour, band) response of "mono", "rgb", or a CSV table of nm and one column a colour."""
     if sensor == "mono":
         return np.ones((1, len(wavelengths_nm)), np.float32)
-    if sensor == "rgb":  # three stacked layers, which between them absorb all the light
+    if sensor == "rgb":  # assumed: three stacked Gaussian layers that together absorb all the light
         layers = np.exp(-0.5 * ((wavelengths_nm - np.c_[[610, 540, 460]]) / np.c_[[60, 55, 50]]) ** 2)
         return np.asarray(layers / layers.sum(axis=0), np.float32)
     if not Path(sensor).is_file():
-        raise InputError(f"The response must be mono, rgb or a table of curves, and {sensor} is no file.")
+        raise InputError(f"The response must be mono, rgb or a table file, but {sensor} is not a file.")
     curves = read_spectra(sensor).values()
     if len({tuple(curve.wavelengths_nm) for curve in curves}) > 1:
         raise InputError(f"{sensor} has an empty cell. Every colour needs a number in every row.")

@@ -1,4 +1,4 @@
-"""A design: a camera, its mask and a way back from snapshots to the cube."""
+"""A design: a camera, its mask, and a method that reconstructs the cube from its snapshots."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,8 +10,7 @@ import torch
 from cassi.aperture import BLOCK, Aperture
 from cassi.camera import Camera
 from cassi.cubes import MIN_SIDE, pad_to
-from cassi.linear import LinearEstimator
-from cassi.single import estimate_blocks, estimate_frame, isolate_blocks, join_blocks
+from cassi.linear import LinearEstimator, estimate_blocks, estimate_frame, isolate_blocks, join_blocks
 from hscube.cube import Array
 from hscube.errors import InputError
 
@@ -20,7 +19,7 @@ from hscube.errors import InputError
 class Design:
     """Reconstructs with the linear estimator; the paper's and the learned designs replace `_solve`.
 
-    `prior` is that of `cassi.linear.fit_prior`, and `about` says how the design was made.
+    `prior` comes from `cassi.linear.fit_prior`, and `about` says how the design was made.
     """
 
     camera: Camera
@@ -41,7 +40,7 @@ class Design:
             raise InputError(
                 f"The cube must have shape (row, col, {self.camera.bands}), and has {cube.shape}."
             )
-        if self._isolated:
+        if self._has_isolated_blocks:
             blocks = isolate_blocks(pad_to(cube, BLOCK, BLOCK), BLOCK)
             snapshots = join_blocks(self.camera.forward(self.code(blocks.shape[1], BLOCK), blocks))
         else:
@@ -53,25 +52,25 @@ class Design:
     def reconstruct(self, measured: Array, noise_std: float = 0.0) -> Array:
         """Return the cube (row, col, band) behind snapshots (shot, row, col, colour).
 
-        Any unit will do, if `noise_std`, the deviation of the snapshots' noise, is in the same one.
+        The snapshots may be in any unit. `noise_std` is one sigma of their noise, in the same unit.
         """
         measured = np.asarray(measured, np.float32)
         self._check(measured, noise_std)
         # The priors were learned on scenes with a peak of 1, whose brightest pixel averages about 0.7.
         white = self.aperture.tile.mean() * self.aperture.shots * self.camera.response.sum()
         brightness = float(np.abs(measured.sum(axis=0) @ np.ones(self.camera.colours)).max() / (0.7 * white))
-        scale, level = self._units(max(brightness, 1e-30), noise_std)
+        scale, level = self._scale_and_noise(max(brightness, 1e-30), noise_std)
         cube = self._solve(measured / np.float32(scale), level)
         cube *= scale
         return cube
 
     def summary(self) -> str:
         camera, aperture, bands_nm = self.camera, self.aperture, self.camera.wavelengths_nm
+        caveat = " (the paper's layout, which cannot be built)" if aperture.per_block else ""
         return (
             f"{aperture.shots} shot(s), {camera.system} disperser, {camera.colours} colour(s), "
-            f"{camera.bands} bands from {bands_nm[0]:g} to {bands_nm[-1]:g} nm, {aperture.layout} mask"
-            + " (the paper's layout, which cannot be built)"
-            * aperture.per_block
+            f"{camera.bands} bands from {bands_nm[0]:g} to {bands_nm[-1]:g} nm, "
+            f"{aperture.layout} mask{caveat}"
         )
 
     def linear(self) -> "Design":
@@ -90,12 +89,12 @@ class Design:
         """Each dual-disperser pixel's matrix over one period of the mask: (row, col, value, band)."""
         return self.camera.pixel_matrices(self.aperture.period(self.camera))
 
-    def _units(self, brightness: float, noise_std: float) -> tuple[float, float]:
+    def _scale_and_noise(self, brightness: float, noise_std: float) -> tuple[float, float]:
         """Return what to divide the snapshots by, and their noise after that."""
         return brightness, noise_std / brightness
 
     def _solve(self, measured: Array, noise_std: float) -> Array:
-        if self._isolated:
+        if self._has_isolated_blocks:
             return estimate_blocks(self.prior, self.camera, self.aperture, measured, noise_std)
         if self.camera.system == "single":
             code = self.code(measured.shape[1], measured.shape[2] - self.camera.spread)
@@ -105,10 +104,10 @@ class Design:
     def _estimator(self, noise_std: float) -> LinearEstimator:
         return LinearEstimator(self.prior, self.sensing, noise_std)
 
-    def _extended(
+    def _padded(
         self, measured: Array, estimate: Array, row_multiple: int, col_multiple: int
     ) -> tuple[Array, Array]:
-        """Pad dual-disperser snapshots with those of their mirrored estimate. Return both, padded."""
+        """Pad the estimate by mirroring, and the snapshots with what the camera would see of that."""
         rows, cols, _ = estimate.shape
         if rows % row_multiple == 0 and cols % col_multiple == 0:
             return measured, estimate
@@ -121,7 +120,7 @@ class Design:
         return padded, estimate
 
     @property
-    def _isolated(self) -> bool:
+    def _has_isolated_blocks(self) -> bool:
         return self.camera.system == "single" and self.aperture.per_block
 
     def _check(self, measured: Array, noise_std: float) -> None:
@@ -131,8 +130,8 @@ class Design:
                 f"The snapshots must have shape ({shots}, row, col, {colours}), and have {measured.shape}."
             )
         _, rows, cols, _ = measured.shape
-        if rows < MIN_SIDE or cols < width or (self._isolated and (rows % BLOCK or cols % width)):
-            need = "a multiple of" if self._isolated else "at least"
+        if rows < MIN_SIDE or cols < width or (self._has_isolated_blocks and (rows % BLOCK or cols % width)):
+            need = "a multiple of" if self._has_isolated_blocks else "at least"
             raise InputError(
                 f"The snapshots are {rows} x {cols} pixels, and must be {need} {MIN_SIDE} x {width}."
             )

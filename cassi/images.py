@@ -41,7 +41,7 @@ def read_image(path: Path, name: str) -> Array:
     """Return a file's only image, or the one called `name`, as float32. Unsigned full scale is 1."""
     try:
         arrays = _arrays(path)
-    except Exception as error:  # each library has its own ways of saying that a file is damaged
+    except Exception as error:  # each library raises its own types for a damaged file
         raise InputError(
             f"Cannot read {path} as a .mat, .npz, .npy, .tif or .png image ({error})."
         ) from error

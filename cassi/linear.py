@@ -1,13 +1,22 @@
-"""The best linear estimator of a dual-disperser cube, under a Gaussian prior on small patches."""
+"""The linear (Wiener) estimator of a cube f from its snapshots g = H f + noise.
+
+With R = E[f f^T] learned from small patches, it is f = R H^T (H R H^T + sigma^2 I)^-1 g. `LinearEstimator`
+serves two dispersers; `estimate_blocks` and `estimate_frame` serve one, which smears pixels together.
+"""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 import torch
+from scipy import fft
 from scipy.fft import dct
+from scipy.sparse.linalg import LinearOperator, lsqr
 from torch import Tensor
 
+from cassi.aperture import BLOCK, Aperture
+from cassi.blocks import block_matrices, from_blocks, snapshot_blocks, to_blocks
+from cassi.camera import Camera
 from hscube.cube import Array
 
 PATCH = 8
@@ -15,11 +24,14 @@ PATCH = 8
 MODEL_VARIANCE = 1e-7
 _COSINES = dct(np.eye(PATCH), axis=0, norm="ortho")  # (frequency, position)
 
+_LSQR_ITERATIONS = 150
+
 
 def fit_prior(patches: Array) -> Array:
     """Return the spectral second moments (u, v, band, band) of patches (n, 8, 8, band), by cosine frequency.
 
-    Cosines nearly decorrelate images, so 64 small matrices stand in for one that few cubes could not fill.
+    The cosine transform nearly decorrelates images, so R is taken as 64 small matrices, one for each
+    frequency. A few training cubes would not be enough to estimate the full matrix.
     """
     waves = np.einsum("ur,vc,nrcl->uvln", _COSINES, _COSINES, patches, optimize=True)
     return np.asarray(waves @ waves.swapaxes(2, 3) / len(patches))
@@ -49,7 +61,7 @@ def wiener_terms(moments: Tensor, sensing: Tensor, noise_std: float) -> tuple[Te
 
 
 class LinearEstimator:
-    """f = R H^T (H R H^T + sigma^2 I)^-1 g on half-overlapping patches, blended with a taper."""
+    """The estimator behind two dispersers. It works on half-overlapping patches, blended with a taper."""
 
     def __init__(self, prior: Array, sensing: Array, noise_std: float, size: int = PATCH) -> None:
         """`sensing` holds each pixel's matrix over one period of the mask: (row, col, value, band)."""
@@ -90,3 +102,48 @@ class LinearEstimator:
             taper = torch.outer(self._taper, self._taper).reshape(-1, 1)
             self._gains[phase] = (gain.unflatten(1, (len(taper), -1)) * taper).flatten(1).contiguous()
         return self._gains[phase]
+
+
+def isolate_blocks(cube: Array, width: int) -> Array:
+    """(row, col, band) -> (column of blocks, row, col, band)."""
+    return np.array(np.split(cube, cube.shape[1] // width, axis=1))
+
+
+def join_blocks(snapshots: Array) -> Array:
+    """Lay the snapshots (column of blocks, shot, row, col, colour) side by side."""
+    return np.concatenate(list(snapshots), axis=2)
+
+
+def estimate_blocks(
+    prior: Array, camera: Camera, aperture: Aperture, measured: Array, noise_std: float
+) -> Array:
+    """The idealised case, in which each block has a stretch of the detector to itself."""
+    moments = patch_moments(prior, BLOCK).view(BLOCK, BLOCK * camera.bands, BLOCK, -1)
+    sensing = torch.from_numpy(block_matrices(camera, aperture)[0]).double()
+    gain = torch.linalg.solve(*wiener_terms(moments, sensing, noise_std)).float().numpy()
+    return from_blocks(snapshot_blocks(camera, measured) @ gain)
+
+
+def estimate_frame(prior: Array, camera: Camera, code: Array, measured: Array, noise_std: float) -> Array:
+    """The real case, in which blocks overlap on the detector: damped least squares in z = R^(-1/2) f."""
+    _, rows, cols, bands = code.shape
+    variances, axes = np.linalg.eigh(prior)
+    root = (axes * np.sqrt(variances.clip(0))[..., None, :]).astype(np.float32)
+    padding = (0, -rows % BLOCK), (0, -cols % BLOCK), (0, 0)
+    grid = -(-rows // BLOCK), -(-cols // BLOCK)
+
+    def to_cube(z: Array) -> Array:
+        waves = z.astype(np.float32).reshape(BLOCK, BLOCK, -1, bands) @ root.mT
+        blocks = np.moveaxis(fft.idctn(waves, axes=(0, 1), norm="ortho"), 2, 0)
+        return from_blocks(blocks.reshape(*grid, -1))[:rows, :cols]
+
+    def from_snapshots(values: Array) -> Array:
+        cube = camera.adjoint(code, values.astype(np.float32).reshape(measured.shape))
+        blocks = np.moveaxis(to_blocks(np.pad(cube, padding)).reshape(-1, BLOCK, BLOCK, bands), 0, 2)
+        return np.ravel(fft.dctn(blocks, axes=(0, 1), norm="ortho") @ root)
+
+    shape = measured.size, grid[0] * grid[1] * BLOCK**2 * bands
+    operator = LinearOperator(
+        shape, lambda z: camera.forward(code, to_cube(z)).ravel(), from_snapshots, dtype=np.float32
+    )
+    return to_cube(lsqr(operator, measured.ravel(), damp=noise_std, iter_lim=_LSQR_ITERATIONS)[0])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 MAX_SHOTS = 10
-PERIODS = (8, 32, 40)  # of the buildable layouts, along the dispersion
+PERIODS = (8, 32, 40)  # mask periods along the dispersion, for the layouts that can be built
 
 
 @dataclass(frozen=True)
@@ -11,7 +11,7 @@ class Recipe:
     """Defaults are the paper's sizes, where it gives them."""
 
     shots: int = 3
-    noise_std: float = 0.005  # that the mask of `best` and a tuned sparsity are chosen for
+    noise_std: float = 0.005  # the noise for which `best` optimises its mask, and the sparsity is tuned
     seed: int = 0
 
     # `random` and `paper`

@@ -27,10 +27,11 @@ def reconstruct_snapshot(
     """Return the cube (row, col, band) behind `measured`: (row, col), with shots before and colours after.
 
     `mask` is (row, col) or (shot, row, col), and the dispersion step follows from the two widths.
-    This is GAP-TV (Yuan, 2016) with momentum and a stronger denoiser: spectra are kept to their slowest
-    cosines, bands share their edges, and the smoothing starts strong and falls to `smoothing`.
+    This is GAP-TV (Yuan, 2016) with momentum and a stronger denoiser: each step is
+    f <- denoise(f + H^T (H H^T)^-1 (g - H f)). The denoiser keeps the spectra's smoothest cosines, and
+    lowers their total variation with edges shared by the bands. Its weight falls from 1 to `smoothing`.
     """
-    camera, mask, measured = _fitted(measured, mask, wavelengths_nm, sensor)
+    camera, mask, measured = _camera_for(measured, mask, wavelengths_nm, sensor)
     columns = slice(None, None, -1 if leftward else 1)
     code, measured = camera.code(mask[:, :, columns], mask.shape[2]), measured[:, :, columns]
     # H H^T is diagonal for one mono shot. Otherwise its row sums bound it, which keeps the steps stable.
@@ -41,10 +42,8 @@ def reconstruct_snapshot(
     if not brightness:
         raise InputError("The snapshot is black wherever the mask is open.")
     cosines = dct(np.eye(camera.bands, dtype=np.float32), axis=0, norm="ortho")[: max(camera.bands // 3, 6)]
-    previous, weights = (
-        cube,
-        brightness * np.geomspace(_FIRST_SMOOTHING, smoothing, iterations, dtype=np.float32),
-    )
+    weights = brightness * np.geomspace(_FIRST_SMOOTHING, smoothing, iterations, dtype=np.float32)
+    previous = cube
     for done, weight in enumerate(tqdm(weights, desc="reconstructing", disable=None)):
         ahead = cube - previous
         ahead *= min(done / (done + 3), _MOMENTUM)
@@ -70,17 +69,16 @@ def _total_variation(noisy: Array) -> Array:
     return smooth
 
 
-def _fitted(measured: Array, mask: Array, wavelengths_nm: Array, sensor: str) -> tuple[Camera, Array, Array]:
-    """Return the camera that joins these shapes, and the arrays with all their axes."""
+def _camera_for(
+    measured: Array, mask: Array, wavelengths_nm: Array, sensor: str
+) -> tuple[Camera, Array, Array]:
+    """Infer the camera from the shapes. Return it, the masks (shot, row, col) and the 4-D snapshots."""
     response, bands = sensor_response(sensor, wavelengths_nm), len(wavelengths_nm)
     shots = mask[None] if mask.ndim == 2 else mask
     frames = measured[..., None] if len(response) == 1 and measured.ndim < 4 else measured
     frames = frames[None] if frames.ndim == 3 else frames
-    if (
-        shots.ndim != 3
-        or frames.ndim != 4
-        or frames.shape[:2] + frames.shape[3:] != (*shots.shape[:2], len(response))
-    ):
+    expected = (*shots.shape[:2], len(response))
+    if shots.ndim != 3 or frames.ndim != 4 or frames.shape[:2] + frames.shape[3:] != expected:
         raise InputError(
             f"The mask {mask.shape} does not fit the snapshot {measured.shape}: they need the same "
             f"shots and rows, and the response {sensor} has {len(response)} colour(s)."

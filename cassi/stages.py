@@ -1,4 +1,4 @@
-"""Resuming: each long stage's result is kept under a digest of all that went into it."""
+"""Lets a long design be resumed: each stage's result is saved under a hash of its inputs."""
 
 import hashlib
 from collections.abc import Callable

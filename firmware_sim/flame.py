@@ -25,6 +25,7 @@ WHITE_COUNTS_PER_S = 52_000 / 0.2
 DARK_COUNTS_PER_S = 60.0
 NONLINEARITY = (1.0, -4e-7, -3e-12)  # 3% too few counts at the white's peak
 _FIRST_LIT_PIXEL = 21
+_FLAME_S_COEFFICIENTS = (188.41416, 0.46730788, -2.602773e-5, -3.7216e-11)  # nm, as a cubic in the pixel
 
 _REQUEST_LATENCY_S = (0.000125, 0.00025)  # one or two USB microframes
 # Endpoints, commands and reply bytes of the USB4000 protocol, as seabreeze uses them.
@@ -47,9 +48,7 @@ class FlameSpec(NamedTuple):
 
 FLAMES: dict[SpectrometerModel, FlameSpec] = {
     "FLAME-T": FlameSpec("FLMT-SIM", 0x1022, 3840, 3669, 2048, FLAME_WAVELENGTH_COEFFICIENTS),
-    "FLAME-S": FlameSpec(
-        "FLMS-SIM", 0x101E, 2048, 2048, 0, (188.41416, 0.46730788, -2.602773e-5, -3.7216e-11)
-    ),
+    "FLAME-S": FlameSpec("FLMS-SIM", 0x101E, 2048, 2048, 0, _FLAME_S_COEFFICIENTS),
 }
 
 

@@ -11,6 +11,7 @@ from firmware_sim.scene import Scene, built_in_scene, load_scene
 from firmware_sim.settings import Pair, Simulation
 from hscube.cube import Array
 
+# Assumed ranges: the length of a spell of sun or shade, of the change between them, and the shade's light.
 SPELL_S, EDGE_S, SHADE_LIGHT = (10.0, 40.0), (2.0, 10.0), (0.5, 0.7)
 
 SHADED_PANEL_LIGHT = 0.2

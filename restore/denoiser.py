@@ -112,8 +112,5 @@ def _spans(first: int, last: int, side: int) -> Iterator[tuple[slice, slice, sli
     edges = np.linspace(first, last, -(-(last - first) // side) + 1).astype(int).tolist()
     for start, stop in pairwise(edges):
         outer = max(first, start - _TILE_MARGIN)
-        yield (
-            slice(outer, min(last, stop + _TILE_MARGIN)),
-            slice(start, stop),
-            slice(start - outer, stop - outer),
-        )
+        read = slice(outer, min(last, stop + _TILE_MARGIN))
+        yield read, slice(start, stop), slice(start - outer, stop - outer)

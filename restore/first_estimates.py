@@ -29,14 +29,10 @@ def first_estimates(noisy: Tensor, variance: Tensor) -> list[FirstEstimate]:
     values = noisy.flatten(1).T.double().contiguous()  # float32 would lose the noise beside a strong signal
     products = (values[:, :, None] * values[:, None, :]).flatten(1)
     moments = torch.cat([values, variance.flatten(1).T, products], dim=1)
-    small, large = (
-        _window_estimate(noisy, variance, moments, sigma, step) for sigma, step in ((1.3, 2), (3.0, 4))
-    )
-    return [
-        small,
-        large,
-        _cluster_estimate(noisy, variance, moments, noisy - (small.noise + large.noise) / 2),
-    ]
+    small = _window_estimate(noisy, variance, moments, sigma=1.3, step=2)
+    large = _window_estimate(noisy, variance, moments, sigma=3.0, step=4)
+    guide = noisy - (small.noise + large.noise) / 2
+    return [small, large, _cluster_estimate(noisy, variance, moments, guide)]
 
 
 def blurred(images: Tensor, sigma: float) -> Tensor:

@@ -46,16 +46,13 @@ def noise_of(spectra: Array, known: Array | None, noise_std: Array | None) -> No
     observed = _bin_means(bins, np.minimum(squares, 100, out=squares), np.ones(bands), usable, np.nan)
     if noise_std is not None:
         # A real rig's map is never exact, and a few percent too low would pass noise off as signal.
-        error = np.clip(
-            _variance_correction(observed, noise.relative, bins), 1 / _WORST_MAP_ERROR, _WORST_MAP_ERROR
-        )
-        return Noise(by_band, noise.relative * error)
-    relative = _shot_noise(
-        np.nan_to_num(observed, nan=1), _bin_means(bins, spectra, floor / by_band, known, np.nan)
-    )
-    return Noise(
-        by_band, relative * _variance_correction(observed, relative, bins) if oversampled else relative
-    )
+        correction = _variance_correction(observed, noise.relative, bins)
+        return Noise(by_band, noise.relative * np.clip(correction, 1 / _WORST_MAP_ERROR, _WORST_MAP_ERROR))
+    level = _bin_means(bins, spectra, floor / by_band, known, np.nan)
+    relative = _shot_noise(np.nan_to_num(observed, nan=1), level)
+    if oversampled:
+        relative = relative * _variance_correction(observed, relative, bins)
+    return Noise(by_band, relative)
 
 
 def _band_means(values: Array, known: Array | None) -> Array:
@@ -98,9 +95,8 @@ def _noise_squared(spectra: Array, known: Array | None, floor: float) -> tuple[A
     if bands > _MOST_REGRESSED_BANDS or measured.sum() < 8 or complete.sum() < 4 * measured.sum():
         return _squared_differences(spectra, known)
     squares = np.zeros_like(spectra)
-    squares[np.ix_(complete, measured)] = (
-        _regression_residuals(spectra[np.ix_(complete, measured)], floor) ** 2
-    )
+    part = np.ix_(complete, measured)
+    squares[part] = _regression_residuals(spectra[part], floor) ** 2
     return squares, None if known is None else np.outer(complete, measured)
 
 
@@ -131,7 +127,8 @@ def _variance_correction(observed: Array, expected: Array, bins: Bins) -> Array:
 
     broad = Bins(bins.count, -(-bins.count // _BROAD_BINS))
     scatter = _DIFFERENCE_SCATTER / (bins.bands / broad.count)
-    logs = np.log(np.maximum(broad.mean(np.where(known, ratio / shared, 1)), 1e-2)) + scatter / 2  # unbiased
+    # The log of a noisy mean is too low by half its relative variance, on average.
+    logs = np.log(np.maximum(broad.mean(np.where(known, ratio / shared, 1)), 1e-2)) + scatter / 2
     terms = fft.dct(logs, norm="ortho")
     terms *= np.where(terms**2 > 25 * scatter, 1, _wiener_gain(np.mean(terms**2, axis=0), 1.2 * scatter))
     smooth = fft.idct(terms, n=bins.count, norm="ortho") * np.sqrt(bins.count / broad.count)

@@ -171,9 +171,8 @@ class FeatureSearch:
         box -= height * band + amounts @ self._components
         evidence = self._evidence[feature.rows, feature.cols]
         evidence -= (evidence - box).mean(axis=(0, 1))  # the mean only, so smaller features inside remain
-        return FittedFeature(
-            feature, height, amounts, float(self._box_std(*box.shape[:2])) / box[..., 0].size
-        )
+        std = float(self._box_std(*box.shape[:2])) / box[..., 0].size
+        return FittedFeature(feature, height, amounts, std)
 
 
 def _nearby_edges(span: slice, length: int) -> list[Array]:

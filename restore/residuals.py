@@ -37,9 +37,7 @@ def add_back_signal(
     """Correct `restored` and its `variance`, both (pixel, band), in place, toward the measured `spectra`."""
     noise, fine, coarse = parts.noise, Bins.fine(len(nm)), parts.bins
     weights = 1 / noise.by_band
-    residual = np.subtract(
-        spectra, restored, out=parts.centred
-    )  # reuses a large array that is no longer needed
+    residual = np.subtract(spectra, restored, out=parts.centred)  # overwritten to save memory
     if parts.known is not None:
         residual[~parts.known] = 0
     gain = np.sqrt(fine.sum(weights))

@@ -26,17 +26,11 @@ def restore_tile(model: nn.Module, values: Array, nm: Array, noise_std: Array | 
     maps, spectra, spectra_variance = _refitted(parts, amounts, shapes)
     restored = maps @ spectra
     missed = _MISSED_SIGNAL_VARIANCE * parts.noise.by_band * parts.bins.count / len(nm)
-    variance = np.hstack(
-        [amounts_variance, maps**2, parts.noise.relative.mean(axis=1, keepdims=True)]
-    ) @ np.vstack([shapes**2, spectra_variance, missed])
-    add_back_signal(
-        restored,
-        variance,
-        values.reshape(restored.shape),
-        parts,
-        _model_summary(parts, amounts, spectra[1:]),
-        nm,
-    )
+    # The error has three sources: the amounts, the spectra, and signal that the components miss.
+    by_pixel = np.hstack([amounts_variance, maps**2, parts.noise.relative.mean(axis=1, keepdims=True)])
+    variance = by_pixel @ np.vstack([shapes**2, spectra_variance, missed])
+    summary = _model_summary(parts, amounts, spectra[1:])
+    add_back_signal(restored, variance, values.reshape(restored.shape), parts, summary, nm)
     return parts.images(restored), parts.images(np.sqrt(variance, out=variance))
 
 

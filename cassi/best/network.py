@@ -1,9 +1,9 @@
-"""The refinement: learned steps that alternate with exact steps back towards the measurements.
+"""The refiner: a network whose learned steps alternate with exact steps towards the measurements.
 
-Nearby pixels are mixtures of a few spectra but look through different parts of the mask. Each stage
-finds a few guide images, regresses the cube on them in small windows, which pools those views, and
-then restores what each pixel measured. The network chooses guides and weights more than it recalls
-spectra, which is why a few training cubes are enough.
+Nearby pixels are mixtures of a few spectra, but look through different parts of the mask. Each stage
+finds a few guide images G and fits the cube to them in small windows, f = G (G^T G + ridge)^-1 G^T f,
+which pools those pixels' views. It then corrects each pixel by its own measurements, f += K (g - H f).
+The network learns how to choose guides and weights, not the spectra, so a few training cubes are enough.
 No layer that sees brightness has a bias, so a scene twice as bright gives twice the result.
 """
 
@@ -13,12 +13,12 @@ from torch.nn import functional
 
 from hscube.training.loop import mixed_precision
 
-PERIOD = (4, 32)  # of the mask: rows, and columns along the dispersion, where no two of 31 bands share a cell
+PERIOD = (4, 32)  # the mask's (rows, cols). With 32 columns, no two of a pixel's 31 bands share a cell.
 _CELL = 4  # regression windows are 3 x 3 cells of this many pixels a side
 _FEATURES = 20
 _GUIDES = 6
 _STAGES = 5
-_LANES = 16  # components are padded to a multiple of this, which vector units handle faster
+_VECTOR_WIDTH = 16  # components are padded to a multiple of this, which vector units handle faster
 
 
 def _to_cells(image: Tensor) -> Tensor:
@@ -80,14 +80,14 @@ class _Stage(nn.Module):
         self.log_error_spread = nn.Parameter((0.02 * (spread / spread[0]) ** 0.4).log())
 
     def gains(self, sensing: Tensor, noise_std: float) -> Tensor:
-        """Return the Kalman gains (phase, value, component) for this stage's learned error covariance."""
+        """Return K = P H^T (H P H^T + sigma^2 I)^-1 as (phase, value, component). P is learned."""
         root = (self.log_error_spread.exp()[:, None] * self.error_shape).double()
         seen = sensing.double() @ root
         noise = (noise_std**2 + 1e-9) * torch.eye(sensing.shape[1], device=sensing.device)
         return torch.as_tensor(torch.linalg.inv(seen @ seen.mT + noise) @ seen @ root.T).float()
 
-    def look(self, features: Tensor) -> Tensor:
-        """Update the features, convolving at half resolution where the same work sees twice as far."""
+    def update_features(self, features: Tensor) -> Tensor:
+        """Convolve at half resolution, where a 3 x 3 kernel reaches twice as far."""
         grouped = torch.unflatten(features, 3, (2, 2, 4)).flatten(5).transpose(2, 3)
         planes = grouped.flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)
         change: Tensor = self.second(self.first(planes).relu_())
@@ -104,10 +104,9 @@ class Refiner(nn.Module):
     def __init__(self, spectral_moments: Tensor) -> None:
         super().__init__()
         variances, axes = torch.linalg.eigh(spectral_moments)
-        padding = (0, -len(axes) % _LANES)
-        spread = (
-            functional.pad(variances.flip(0), padding).clamp(min=1e-6 * float(variances[-1])).sqrt().float()
-        )
+        padding = (0, -len(axes) % _VECTOR_WIDTH)
+        floor = 1e-6 * float(variances[-1])
+        spread = functional.pad(variances.flip(0), padding).clamp(min=floor).sqrt().float()
         self.register_buffer("axes", functional.pad(axes.flip(1).float(), padding))
         # Half-way to whitening: faint components are seen, but their noise does not swamp the rest.
         self.register_buffer("scale", (spread[0] / spread).sqrt().clamp(max=10))
@@ -128,10 +127,11 @@ class Refiner(nn.Module):
         for stage in self.stages:
             assert isinstance(stage, _Stage)
             with mixed_precision(cube.device):
-                seen = cube @ (self.scale[:, None] * stage.read_cube) + innovation @ (
-                    20 * stage.read_innovation
+                seen = cube @ (self.scale[:, None] * stage.read_cube)
+                seen = seen + innovation @ (20 * stage.read_innovation)
+                features = stage.update_features(
+                    features + seen + (noise_std * stage.read_noise).to(seen.dtype)
                 )
-                features = stage.look(features + seen + (noise_std * stage.read_noise).to(seen.dtype))
                 correction = features @ (0.05 * stage.correction)
             steering = features.float()
             directions = steering * (4 * (steering.square().sum(-1, keepdim=True) + 1e-12).rsqrt())

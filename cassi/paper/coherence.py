@@ -1,4 +1,4 @@
-"""How alike the columns of A = H D are, and the gradient steps that make them less so."""
+"""How alike the columns of A = H D are, and the gradient steps that make them less alike."""
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def design_coherence(camera: Camera, aperture: Aperture, dictionary: Array) -> f
 def descend(matrices: Array, dictionary: Array, steps: int, eta: float, beta: float | None = None) -> Array:
     """Take `steps` of D <- D - beta dJ/dD, where dJ/dD = 4 H^T (A A^T - I) A, for one phase of H.
 
-    Without `beta` it is eta / (4 ||H||^2 max(||A||^2, 1)). A step that would raise J halves it instead.
+    Without `beta` it is eta / (4 ||H||^2 max(||A||^2, 1)). If a step would raise J, beta is halved.
     Every step keeps D = D0 + H^T S A0 and A = T A0, so only the small square S and T are updated.
     """
     start = sense(matrices, dictionary)

@@ -6,8 +6,7 @@ from tqdm import trange
 from cassi.paper.omp import omp, unit_columns
 from hscube.cube import Array
 
-TRAINING_SPARSITY = 3
-INK_COHERENCE = 0.6
+TRAINING_SPARSITY, INK_COHERENCE = 3, 0.6  # both as in Tao et al. (2020)
 _INK_SWEEPS = 25
 
 
@@ -65,7 +64,7 @@ def _open_pairs(atoms: Array) -> int:
         a, b = atoms[ones].T, atoms[others].T
         b = b * np.sign((a * b).sum(axis=0))  # an atom's sign means nothing
         middle, half_angle = unit_columns(a + b)[0], np.arccos(INK_COHERENCE) / 2
-        # Twins have no difference to open along: any direction across them will do.
+        # Identical atoms give no direction to rotate in, so a little noise picks one.
         apart = a - b + 1e-6 * np.random.default_rng(0).standard_normal(a.shape, np.float32)
         apart = unit_columns(apart - middle * (apart * middle).sum(axis=0))[0]
         atoms[ones] = (np.cos(half_angle) * middle + np.sin(half_angle) * apart).T

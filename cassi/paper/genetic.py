@@ -13,23 +13,23 @@ from cassi.camera import Camera
 from cassi.paper.coherence import design_coherence, sensed
 from hscube.cube import Array
 
-CROSSOVER, MUTATION, INVERSION = 0.8, 0.1, 0.2
-OPEN_SHARE = (0.40, 0.55)  # of each shot: Jc alone would slowly close the mask
+CROSSOVER, MUTATION, INVERSION = 0.8, 0.1, 0.2  # the paper's probabilities
+OPEN_SHARE = (0.40, 0.55)  # limits for each shot, because minimising Jc would slowly close the mask
 _RANK = 64
 
 
 class QuickCoherence:
     """Estimates Jc about twenty times faster, from the dictionary's leading directions, D ~ U C.
 
-    Jc sums squared cosines, so those directions hold nearly all of it. The rest of each atom adds only
-    to its sensed length, by what it adds under the `reference` mask in proportion to the open area.
+    Jc sums squared cosines, so those directions hold nearly all of it. The rest of an atom is counted
+    only in its sensed length: that part is measured once, with the `reference` mask, and is then taken
+    as proportional to a mask's open area.
     """
 
     def __init__(self, camera: Camera, reference: Aperture, dictionary: Array) -> None:
         self._camera, voxels = camera, len(dictionary)
-        self._axes = eigh(dictionary @ dictionary.T, subset_by_index=(max(voxels - _RANK, 0), voxels - 1))[
-            1
-        ].copy()
+        leading = max(voxels - _RANK, 0), voxels - 1
+        self._axes = eigh(dictionary @ dictionary.T, subset_by_index=leading)[1].copy()
         self._codes = self._axes.T @ dictionary
         whole, kept = (
             np.square(sensed(camera, reference, atoms)).sum(axis=1)
@@ -53,7 +53,7 @@ class QuickCoherence:
 def evolve_mask(
     camera: Camera, aperture: Aperture, dictionary: Array, population: int, generations: int, seed: int
 ) -> Array:
-    """Return a tile of lower Jc. The estimate breeds them; the exact Jc chooses among the champions."""
+    """Return a tile of lower Jc. Breeding uses the estimate; the exact Jc picks among the champions."""
     rng = np.random.default_rng(seed)
     shape, estimate = aperture.tile.shape, QuickCoherence(camera, aperture, dictionary)
 
@@ -64,25 +64,25 @@ def evolve_mask(
     def fitness(genes: bytes) -> float:
         return estimate(unpacked(genes))
 
-    flock = rng.integers(2, size=(population, aperture.tile.size), dtype=np.uint8)
-    flock[0] = aperture.tile.ravel()
-    _hold_open_share(flock.reshape(population * aperture.shots, -1), rng)
-    champions = [flock[0].tobytes()]
+    genomes = rng.integers(2, size=(population, aperture.tile.size), dtype=np.uint8)
+    genomes[0] = aperture.tile.ravel()
+    _hold_open_share(genomes.reshape(population * aperture.shots, -1), rng)
+    champions = [genomes[0].tobytes()]
     for _ in trange(generations, desc="genetic algorithm", leave=False, disable=None):
-        scores = np.array([fitness(genes.tobytes()) for genes in flock])
-        champions.append(flock[scores.argmin()].tobytes())
-        flock = _children(flock, scores, rng)
-        _hold_open_share(flock.reshape(population * aperture.shots, -1), rng)
-        flock[0] = np.frombuffer(champions[-1], np.uint8)
+        scores = np.array([fitness(genes.tobytes()) for genes in genomes])
+        champions.append(genomes[scores.argmin()].tobytes())
+        genomes = _children(genomes, scores, rng)
+        _hold_open_share(genomes.reshape(population * aperture.shots, -1), rng)
+        genomes[0] = np.frombuffer(champions[-1], np.uint8)
     finalists = map(unpacked, dict.fromkeys(champions))
     return min(finalists, key=lambda each: design_coherence(camera, each, dictionary)).tile
 
 
-def _children(flock: Array, scores: Array, rng: np.random.Generator) -> Array:
+def _children(genomes: Array, scores: Array, rng: np.random.Generator) -> Array:
     """Tournaments of two, two-point crossover, one flipped bit, one reversed stretch."""
-    size, bits = flock.shape
+    size, bits = genomes.shape
     one, other = rng.integers(size, size=(2, size))
-    children: Array = flock[np.where(scores[one] <= scores[other], one, other)]
+    children: Array = genomes[np.where(scores[one] <= scores[other], one, other)]
 
     def stretch() -> slice:
         return slice(*np.sort(rng.integers(bits + 1, size=2)))

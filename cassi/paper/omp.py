@@ -5,7 +5,7 @@ from scipy import sparse
 
 from hscube.cube import Array
 
-_CHUNK = 128  # signals whose correlations with every atom stay in the processor's cache
+_CHUNK = 128  # signals at a time, so that their correlations stay in the processor's cache
 
 
 def unit_columns(matrix: Array) -> tuple[Array, Array]:
@@ -18,7 +18,7 @@ def unit_columns(matrix: Array) -> tuple[Array, Array]:
 def omp(atoms: Array, signals: Array, sparsity: int) -> sparse.csr_array:
     """Code signals (signal, value) over the columns of `atoms`, of any length. Return (signal, atom).
 
-    A signal gets fewer than `sparsity` atoms if the next lies in the span of those that it has.
+    A signal gets fewer than `sparsity` atoms if the next one lies in the span of those already chosen.
     """
     units, factors = unit_columns(atoms)
     gram = units.T @ units

@@ -13,14 +13,56 @@ from cassi.blocks import check_block_size
 from cassi.camera import Camera, sensor_response
 from cassi.cubes import Scene
 from cassi.design import Design
-from cassi.paper import published
+from cassi.evaluation import psnr_db, quality, reconstruction
+from cassi.paper.algorithms import PASSES_PER_REPEAT, Study
 from cassi.paper.coherence import design_coherence, literal_j, mean_square_cosine, mutual_coherence, sensed
-from cassi.paper.design import SparseDesign
 from cassi.paper.dictionary import ink_svd, orthogonal_dictionary
-from cassi.paper.joint import PASSES_PER_REPEAT, Study
-from cassi.quality import psnr_db, quality, reconstruction
+from cassi.paper.sparse_design import SparseDesign
 from hscube.atomic import replacing
 from hscube.cube import Array
+
+# The figures that Tao et al. (2020) print, by the names of their tables' rows.
+_SYSTEMS = ("SD-mono", "SD-RGB", "DD-mono", "DD-RGB")
+
+# Table 1: (mu, J) for each of the systems.
+_PUBLISHED_COHERENCE = {
+    "K-SVD, random": ((1, 0.9872), (1, 0.9857), (1, 0.9848), (1, 0.9817)),
+    "INK-SVD, random": ((0.9537, 0.6709), (0.9408, 0.6400), (0.9176, 0.5675), (0.8507, 0.5016)),
+    "K-SVD, blue noise": ((1, 0.9838), (1, 0.9824), (1, 0.9822), (1, 0.9801)),
+}
+
+# Table 2.
+_PUBLISHED_J = {
+    "CA0 D0": 0.9817,
+    "CA1 D0": 0.9805,
+    "CA0 D1": 0.8267,
+    "CA1 D1": 0.8116,
+    "CA2 D1": 0.8096,
+    "CA2 D2": 0.8189,
+}
+
+# Tables 2 to 4: PSNR in dB, SSIM and SAM, each the mean over the paper's three images.
+_PUBLISHED_QUALITY = {
+    "CA0 D0": (34.60, 0.9864, 0.132),
+    "CA1 D0": (35.27, 0.9884, 0.124),
+    "CA0 D1": (40.12, 0.9960, 0.067),
+    "CA1 D1": (40.43, 0.9962, 0.064),
+    "CA2 D1": (40.46, 0.9963, 0.064),
+    "CA2 D2": (40.82, 0.9965, 0.061),
+    "SD-mono": (33.17, 0.9822, 0.116),
+    "SD-RGB": (34.87, 0.9874, 0.108),
+    "DD-mono": (34.15, 0.9847, 0.133),
+    "DD-RGB": (34.92, 0.9875, 0.127),
+    "SD-mono, OD": (34.92, 0.9864, 0.106),
+    "SD-mono, BN": (35.35, 0.9890, 0.105),
+    "DD-RGB, optimised": (40.82, 0.9965, 0.061),
+    "0.001, plain": (34.90, 0.9875, 0.127),
+    "0.001, optimised": (40.68, 0.9964, 0.063),
+    "0.005, plain": (34.27, 0.9817, 0.133),
+    "0.005, optimised": (38.36, 0.9940, 0.089),
+    "0.01, plain": (33.44, 0.9822, 0.150),
+    "0.01, optimised": (35.93, 0.9894, 0.129),
+}
 
 FILES = ("tables.md", "shots.png")
 NOISE_STDS = (0.001, 0.005, 0.01)
@@ -61,7 +103,7 @@ class Tables:
                 mono if name.endswith("mono") else camera.response,
                 camera.step,
             )
-            for name in published.SYSTEMS
+            for name in _SYSTEMS
         }
         check_block_size(self._cameras["SD-RGB"], study.recipe.shots)
         check_block_size(self._cameras["SD-mono"], max(CURVE_SHOTS))
@@ -105,11 +147,11 @@ class Tables:
         study, shots, first = self._study, self._study.recipe.shots, self._study.first_dictionary
         ink = study.stages.run(ink_svd, study.blocks, first, _BASELINE_PASSES)
         rows = []
-        for (name, theirs), dictionary in zip(published.COHERENCE.items(), (first, ink, first), strict=True):
+        for (name, theirs), dictionary in zip(_PUBLISHED_COHERENCE.items(), (first, ink, first), strict=True):
             cells = []
             for camera in self._cameras.values():
                 draws = [study.random_mask(camera, shots, draw) for draw in range(_DRAWS)]
-                masks = [self._blue(camera)] if "blue" in name else draws
+                masks = [self._blue_noise_mask(camera)] if "blue" in name else draws
                 matrices = (matrix for mask in masks for matrix in sensed(camera, mask, dictionary))
                 mu, jc = np.mean([(mutual_coherence(a), mean_square_cosine(a)) for a in matrices], axis=0)
                 cells.append(f"{mu:.4f} / {jc:.4f}{self._printed_j(camera, masks[0], dictionary)}")
@@ -132,12 +174,12 @@ class Tables:
             [
                 name,
                 f"{design_coherence(camera, *state):.4f}{self._printed_j(camera, *state)}",
-                str(published.J.get(name, "")),
+                str(_PUBLISHED_J.get(name, "")),
                 *self._scored(name, study.design(camera, *state))[1:],
             ]
             for name, state in states.items()
         ]
-        rows += [[name, "", "", *cells] for name, *cells in self._yardsticks(0.0)]
+        rows += [[name, "", "", *cells] for name, *cells in self._controls(0.0)]
         return _table(
             "Table 2: DD-RGB through Algorithm 2 †", ["step", "Jc", "published J", *_QUALITY_HEADINGS], rows
         )
@@ -147,7 +189,7 @@ class Tables:
         designs = {name: self._plain(name, study.recipe.shots) for name in self._cameras}
         orthogonal = study.stages.run(orthogonal_dictionary, study.blocks, _BASELINE_PASSES)
         designs["SD-mono, OD"] = study.design(single, designs["SD-mono"].aperture, orthogonal)
-        designs["SD-mono, BN"] = study.design(single, self._blue(single), study.first_dictionary)
+        designs["SD-mono, BN"] = study.design(single, self._blue_noise_mask(single), study.first_dictionary)
         designs["DD-RGB, optimised"] = self._optimised
         rows = [
             [*self._scored(name, design), f"{self._psnr(design.linear()):.2f}"]
@@ -159,13 +201,11 @@ class Tables:
         return _table("Table 3: systems †", ["system", *_QUALITY_HEADINGS, "linear estimator, dB"], rows)
 
     def _noise(self) -> str:
-        designs, rows = (
-            {"plain": self._plain("DD-RGB", self._study.recipe.shots), "optimised": self._optimised},
-            [],
-        )
+        designs = {"plain": self._plain("DD-RGB", self._study.recipe.shots), "optimised": self._optimised}
+        rows = []
         for std in NOISE_STDS:
             rows += [self._scored(f"{std}, {name}", design, std) for name, design in designs.items()]
-            rows += [[f"{std}, {name}", *cells] for name, *cells in self._yardsticks(std)]
+            rows += [[f"{std}, {name}", *cells] for name, *cells in self._controls(std)]
         return _table("Table 4: DD-RGB with noise †", ["sigma, design", *_QUALITY_HEADINGS], rows)
 
     def _curves(self, optimised_shots: Sequence[int]) -> dict[str, dict[int, float]]:
@@ -192,28 +232,26 @@ class Tables:
             camera, self._study.random_mask(camera, shots), self._study.first_dictionary
         )
 
-    def _blue(self, camera: Camera) -> Aperture:
+    def _blue_noise_mask(self, camera: Camera) -> Aperture:
         recipe = self._study.recipe
         return blue_noise(self._study.random_mask(camera, recipe.shots), np.random.default_rng(recipe.seed))
 
     def _printed_j(self, camera: Camera, aperture: Aperture, dictionary: Array) -> str:
-        return (
-            f" ({np.mean([literal_j(a) for a in sensed(camera, aperture, dictionary)]):.3g})"
-            if self._literal
-            else ""
-        )
+        if not self._literal:
+            return ""
+        return f" ({np.mean([literal_j(a) for a in sensed(camera, aperture, dictionary)]):.3g})"
 
-    def _yardsticks(self, noise_std: float) -> list[list[str]]:
-        rivals = {
+    def _controls(self, noise_std: float) -> list[list[str]]:
+        controls = {
             "linear estimator": self._optimised.linear(),
             "no mask (control)": self._optimised.control(),
         }
-        return [self._scored(name, design, noise_std) for name, design in rivals.items()]
+        return [self._scored(name, design, noise_std) for name, design in controls.items()]
 
     def _scored(self, name: str, design: Design, noise_std: float = 0.0) -> list[str]:
         scores = [astuple(quality(reconstruction(design, scene, noise_std), scene)) for scene in self._scenes]
         *ours, global_ssim = np.mean(scores, axis=0)
-        cell, theirs = "{:.2f} / {:.4f} / {:.3f}", published.QUALITY.get(name)
+        cell, theirs = "{:.2f} / {:.4f} / {:.3f}", _PUBLISHED_QUALITY.get(name)
         return [
             name,
             cell.format(*ours) + f" ({global_ssim:.4f})" * self._literal,
@@ -234,8 +272,8 @@ def _plot(curves: dict[str, dict[int, float]]) -> Figure:
     axes = figure.subplots()
     for name, curve in curves.items():
         (line,) = axes.plot(list(curve), list(curve.values()), "o-", label=name)
-        if name in published.QUALITY:
-            axes.plot(3, published.QUALITY[name][0], "x", color=line.get_color(), markersize=9)
+        if name in _PUBLISHED_QUALITY:
+            axes.plot(3, _PUBLISHED_QUALITY[name][0], "x", color=line.get_color(), markersize=9)
     axes.plot([], [], "kx", label="published, on other scenes")
     axes.set(xlabel="shots", ylabel="PSNR, dB", xticks=CURVE_SHOTS)
     axes.grid(alpha=0.3)

@@ -98,10 +98,8 @@ def _component_task(model: nn.Module, pairs: Sequence[Pair]) -> Task:
     )
 
     def next_loss(rng: np.random.Generator) -> Tensor:
-        return component_loss(
-            model,
-            [training_set[each].crop(rows, cols, rng) for each in rng.integers(len(training_set), size=6)],
-        )
+        chosen = rng.integers(len(training_set), size=6)
+        return component_loss(model, [training_set[each].crop(rows, cols, rng) for each in chosen])
 
     return next_loss, lambda: component_score(model, validation_set)
 

@@ -15,9 +15,7 @@ from restore.training.component_examples import component_loss, component_score,
 from restore.training.group_examples import group_loss, group_score, simulated_groups
 from restore.training.simulated_data import SceneSource
 
-Task = tuple[
-    Callable[[np.random.Generator], Tensor], Callable[[], float]
-]  # the next batch's loss, and the score
+Task = tuple[Callable[[np.random.Generator], Tensor], Callable[[], float]]  # (next_loss, validate)
 
 LEARNING_RATES = {DEFAULT_METHOD: 1.5e-3, "hs-dncnn": 1e-3}
 _SCENE_SIDE = 56

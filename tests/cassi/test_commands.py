@@ -8,7 +8,7 @@ from scipy import io
 import cassi
 from cassi.camera import Camera, sensor_response
 from cassi.cubes import read_scene
-from cassi.paper import joint
+from cassi.paper import algorithms
 from hscube.cube import Cube, Flag
 from hscube.formats import read_cube, write_cube
 from scanner.cli.main import run
@@ -95,7 +95,7 @@ def test_an_interrupted_design_resumes_to_the_same_result(hsscan, train_folder, 
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(joint, "descend", interrupt)
+        patch.setattr(algorithms, "descend", interrupt)
         hsscan(*command, "resumed.npz", status=1)
     monkeypatch.setattr("cassi.paper.genetic.QuickCoherence", interrupt)  # that stage must not run again
     hsscan(*command, "resumed.npz")

@@ -8,9 +8,9 @@ from cassi.aperture import random_aperture
 from cassi.camera import Camera, sensor_response
 from cassi.cubes import read_training_set
 from cassi.paper import coherence
+from cassi.paper.algorithms import Study
 from cassi.paper.dictionary import first_atoms, ink_svd, k_svd, orthogonal_dictionary
 from cassi.paper.genetic import QuickCoherence, evolve_mask
-from cassi.paper.joint import Study
 from cassi.paper.omp import omp
 from cassi.recipe import Recipe
 from cassi.stages import Stages

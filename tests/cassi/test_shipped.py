@@ -3,9 +3,8 @@ import pytest
 import torch
 
 import cassi
-from cassi.best import design as learned
-from cassi.best import network
-from cassi.files import SHIPPED
+from cassi.best import learned_design, network
+from cassi.design_files import SHIPPED
 from hscube.errors import InputError
 
 
@@ -54,7 +53,7 @@ def test_the_unit_of_the_snapshots_does_not_matter(designs, make_scene):
 def test_tiles_and_single_precision_cost_nothing(designs, make_scene, monkeypatch):
     design, scene = designs["best-1"], make_scene(64, 128, seed=13)
     whole = psnr(design, scene)
-    monkeypatch.setattr(learned, "_TILE", (32, 64))
+    monkeypatch.setattr(learned_design, "_TILE", (32, 64))
     monkeypatch.setattr(network, "mixed_precision", lambda device: torch.autocast("cpu", enabled=False))
     assert psnr(design, scene) == pytest.approx(whole, abs=0.15)
 

@@ -137,8 +137,8 @@ def design(
     from cassi.best.training import design_best
     from cassi.camera import Camera, sensor_response
     from cassi.cubes import read_training_set
-    from cassi.files import write_design
-    from cassi.paper.joint import design_paper, design_random
+    from cassi.design_files import write_design
+    from cassi.paper.algorithms import design_paper, design_random
 
     camera, recipe = Camera(system, bands, sensor_response(response, bands), step), Recipe(**choices)
     earlier, data = cassi.load(start) if start else None, read_training_set(cubes, bands, wavelengths)

@@ -31,13 +31,13 @@ def simulate(
 ) -> None:
     """Photograph a cube or a scan's folder with a design, reconstruct it and score the result."""
     import cassi
-    from cassi import simulation
+    from cassi import evaluation
     from cassi.cubes import read_scene
 
     shared.check_outputs([out / file for file in simulation.FILES], [cube, name], overwrite)
     design = cassi.load(name)
     scene = read_scene(cube, design.camera.wavelengths_nm, wavelengths)
-    scores = simulation.simulate(design, scene, noise, seed, out)
+    scores = evaluation.simulate(design, scene, noise, seed, out)
     click.echo(f"{name}: {design.summary()}.\n{'':20}{'PSNR dB':>8}{'SSIM':>8}{'SAM rad':>9}")
     for rival, score in scores.items():
         click.echo(f"{rival:20}{score.psnr_db:8.2f}{score.ssim:8.4f}{score.sam_rad:9.4f}")
@@ -45,7 +45,7 @@ def simulate(
         click.echo(
             f"{(~scene.known).sum():,} of {scene.known.size:,} pixels are missing or flagged, and left out."
         )
-    click.echo(f"Wrote {', '.join(simulation.FILES)} in {out}.")
+    click.echo(f"Wrote {', '.join(evaluation.FILES)} in {out}.")
 
 
 @click.command()

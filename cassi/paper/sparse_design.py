@@ -11,7 +11,7 @@ from cassi.design import Design
 from cassi.paper.omp import omp
 from hscube.cube import Array
 
-SPARSITIES = (3, 6, 12, 20, 30, 45, 70, 100)  # that tuning tries
+SPARSITIES = (3, 6, 12, 20, 30, 45, 70, 100)  # the candidates for `tuned`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,13 +30,13 @@ class SparseDesign(Design):
         return f"{super().summary()}, sparsity {self.sparsity}"
 
     def _solve(self, measured: Array, noise_std: float) -> Array:
-        if self._isolated:
+        if self._has_isolated_blocks:
             return self._decode(measured)
         if self.camera.system == "single":
             return self._decode_frame(measured, noise_std)
         _, rows, cols, _ = measured.shape
         if rows % BLOCK or cols % BLOCK:
-            measured, _ = self._extended(measured, super()._solve(measured, noise_std), BLOCK, BLOCK)
+            measured, _ = self._padded(measured, super()._solve(measured, noise_std), BLOCK, BLOCK)
         return self._decode(measured)[:rows, :cols]
 
     def _decode(self, measured: Array) -> Array:
@@ -45,14 +45,14 @@ class SparseDesign(Design):
         phases = block_matrices(self.camera, self.aperture)
         for phase, matrices in enumerate(phases[: seen.shape[1]]):
             signals = seen[:, phase :: len(phases)]
-            # Sensed atoms are so alike that a long pursuit drowns in single precision's rounding.
+            # The sensed atoms are so alike that float32 rounding would spoil a pursuit of many atoms.
             atoms = sense(matrices, self.dictionary).astype(np.float64)
             codes = omp(atoms, signals.reshape(-1, signals.shape[2]), self.sparsity).astype(np.float32)
             blocks[:, phase :: len(phases)] = (codes @ self.dictionary.T).reshape(*signals.shape[:2], -1)
         return from_blocks(blocks)
 
     def _decode_frame(self, measured: Array, noise_std: float) -> Array:
-        """On a real detector blocks overlap: code the linear estimate, then put back what that lost of g."""
+        """Blocks overlap on a real detector, so code the linear estimate, then correct it to fit g."""
         cube = super()._solve(measured, noise_std)
         rows, cols, _ = cube.shape
         blocks = to_blocks(pad_to(cube, BLOCK, BLOCK))

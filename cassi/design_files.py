@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from cassi.aperture import BLOCK, Aperture
-from cassi.best.design import LearnedDesign
+from cassi.best.learned_design import LearnedDesign
 from cassi.best.network import PERIOD, Refiner
 from cassi.blocks import check_block_size
 from cassi.camera import Camera
 from cassi.design import Design
 from cassi.images import archive_arrays
 from cassi.linear import PATCH
-from cassi.paper.design import SparseDesign
+from cassi.paper.sparse_design import SparseDesign
 from cassi.recipe import MAX_SHOTS, PERIODS
 from hscube.atomic import replacing
 from hscube.cube import Array
@@ -28,32 +28,29 @@ _WEIGHT = "refiner."
 
 def write_design(path: Path, design: Design) -> None:
     camera, aperture = design.camera, design.aperture
-    header = {
-        "format": _FORMAT,
-        "system": camera.system,
-        "step": camera.step,
-        "per_block": aperture.per_block,
-    }
+    header = {"format": _FORMAT, "system": camera.system, "step": camera.step}
+    header["per_block"] = aperture.per_block
     arrays = {"wavelengths_nm": camera.wavelengths_nm, "response": camera.response, "tile": aperture.tile}
     arrays["prior"] = design.prior
     if isinstance(design, SparseDesign):
         header["sparsity"], arrays["dictionary"] = design.sparsity, design.dictionary
     if isinstance(design, LearnedDesign):
         for name, weight in design.refiner.state_dict().items():
-            # Kernels are nearly all of the file, and are trained in a coarser type than this anyway.
+            # Store the kernels as float16: they are most of the file, and bfloat16 training is coarser.
             arrays[_WEIGHT + name] = (weight.half() if weight.dim() == 4 else weight).numpy()
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez(file, allow_pickle=False, header=json.dumps(header | {"about": design.about}), **arrays)
 
 
-def read_design(path_or_name: Path | str) -> Design:
+def load(path_or_name: Path | str) -> Design:
+    """Read a design file, or a shipped design: "best-1" or "best-3"."""
     path = SHIPPED.get(str(path_or_name), Path(path_or_name))
     if not path.is_file():
         raise InputError(f"{path} is neither a design file nor one of {', '.join(SHIPPED)}.")
     try:
         return _assemble(archive_arrays(path))
-    except Exception as error:  # zipfile, NumPy, JSON and torch each have their own ways of saying so
+    except Exception as error:  # zipfile, NumPy, JSON and torch each raise their own types
         reason = str(error).partition("\n")[0]
         raise InputError(f"{path} is damaged, or not from `hsscan cassi design` ({reason}).") from error
 

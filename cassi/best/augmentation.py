@@ -1,4 +1,7 @@
-"""Endless training crops from a few real cubes: rescaled, repainted, relit and mixed with invented ones."""
+"""Varied training crops from a few real cubes: rescaled, recoloured, relit and mixed with synthetic ones.
+
+The random ranges here are assumed. They are meant to be broad, not to match a particular camera.
+"""
 
 import numpy as np
 import skimage.data
@@ -11,18 +14,18 @@ from hscube.light import detected_sun
 from hscube.synthetic import dead_leaves, log_uniform, smooth_curves, synthetic_scene
 
 CROP = 32
-_SIDE = 72  # of an invented scene
-_MARGIN = 4  # cut off an invented scene after it has been blurred
+_SIDE = 72  # of a synthetic scene
+_MARGIN = 4  # trimmed after blurring, which wraps around the edges
 _REAL_SHARE = 0.4
 # Only photographs that scikit-image ships inside its package, so that nothing is downloaded.
 _PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket")
 
 
-class Scenes:
+class CropSource:
     """Draws (row, col, band) crops with a peak of about 1 or less."""
 
     def __init__(
-        self, cubes: list[Array], wavelengths_nm: Array, invented: int, rng: np.random.Generator
+        self, cubes: list[Array], wavelengths_nm: Array, synthetic: int, rng: np.random.Generator
     ) -> None:
         self._rng, self._bands = rng, len(wavelengths_nm)
         sun = detected_sun(wavelengths_nm) + 1e-3
@@ -32,11 +35,10 @@ class Scenes:
             [(getattr(skimage.data, name)() / np.float32(255)) ** 2.2 for name in _PHOTOGRAPHS]
         )
         spectra = np.array([self._real_crop(1)[0, 0] @ self._warp() for _ in range(3000)]).clip(0)
-        spectra = spectra[
-            spectra.mean(axis=1) >= np.quantile(spectra.mean(axis=1), 0.4)
-        ]  # the dark are noise
+        brightness = spectra.mean(axis=1)
+        spectra = spectra[brightness >= np.quantile(brightness, 0.4)]  # dark spectra are mostly noise
         self._spectra = spectra / (spectra.max(axis=1, keepdims=True) + 0.1)
-        self._invented = [self._invent().astype(np.float16) for _ in range(invented)]
+        self._synthetic = [self._synthesise().astype(np.float16) for _ in range(synthetic)]
 
     def batch(self, count: int, side: int = CROP) -> Array:
         """Return `count` crops as float32 (count, side, side, band)."""
@@ -50,7 +52,7 @@ class Scenes:
                 crop = crop + rng.uniform(0.2, 1) * self._real_crop(side)
             recolour = self._warp() if rng.random() < 0.7 else np.eye(self._bands)
         else:
-            crop = cut(self._invented[rng.integers(len(self._invented))], side, rng).astype(np.float32)
+            crop = cut(self._synthetic[rng.integers(len(self._synthetic))], side, rng).astype(np.float32)
             recolour = self._warp() if rng.random() < 0.5 else np.eye(self._bands)
         crop = crop @ (recolour * self._light()).astype(np.float32)
         return np.asarray(crop * min(log_uniform(rng, 0.45, 1.9), 1.3 / (crop.max() + 1e-6)))
@@ -73,7 +75,7 @@ class Scenes:
         ripple = log_uniform(rng, 0.004, 0.05) * rng.standard_normal(self._bands)
         return np.asarray(np.exp(tint + ripple) * self._sun_lines ** (rng.random() < 0.2))
 
-    def _invent(self) -> Array:
+    def _synthesise(self) -> Array:
         rng = self._rng
         kind = rng.random()
         if kind < 0.35:
@@ -102,7 +104,7 @@ class Scenes:
         shares = np.exp(affinity - affinity.max(axis=2, keepdims=True))
         paint = shares / shares.sum(axis=2, keepdims=True) @ paints
         shading = brightness / (brightness.max() + 1e-6)
-        # Light that bounces about in folds is filtered twice, and a highlight not at all.
+        # Light in a fold reflects more than once, so its colour is deeper. A highlight stays white.
         depth = 1 + rng.uniform(0, 0.6) * (0.5 - shading)
         return np.asarray(shading * (paint + 1e-4) ** depth + rng.uniform(0, 0.3) * shading**6, np.float32)
 
@@ -128,6 +130,7 @@ class Scenes:
             variance = defocus**2 + log_uniform(rng, 0.1, 1.5) ** 2
             shift = log_uniform(rng, 0.01, 0.3) * smooth_curves(2, self._bands, rng)
             down, across = fft.fftfreq(_SIDE)[:, None, None], fft.rfftfreq(_SIDE)[:, None]
+            # A Gaussian blur and a shift, in the Fourier domain.
             lens = np.exp(-2 * np.pi**2 * variance * down**2 - 2j * np.pi * down * shift[0]) * np.exp(
                 -2 * np.pi**2 * variance * across**2 - 2j * np.pi * across * shift[1]
             )

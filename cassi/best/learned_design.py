@@ -11,9 +11,9 @@ from cassi.design import Design, by_pixel
 from cassi.linear import MODEL_VARIANCE, LinearEstimator
 from hscube.cube import Array
 
-NOISE_LEVELS = (0.0, 0.001, 0.003, 0.01, 0.03)  # that the refiner is trained at, for a scene with a peak of 1
+NOISE_LEVELS = (0.0, 0.001, 0.003, 0.01, 0.03)  # the refiner trains at these, on scenes with a peak of 1
 _TILE = (128, 512)  # bounds the memory; both are multiples of the mask's period
-_HALO = (12, 32)
+_HALO = (12, 32)  # context around a tile, which is refined and then dropped
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +21,8 @@ class LearnedDesign(Design):
     refiner: Refiner
     _estimators: dict[float, LinearEstimator] = field(default_factory=dict, init=False, repr=False)
 
-    def _units(self, brightness: float, noise_std: float) -> tuple[float, float]:
-        """Scale the scene so that its noise is exactly the nearest level that was trained."""
+    def _scale_and_noise(self, brightness: float, noise_std: float) -> tuple[float, float]:
+        """Scale the scene so that its noise equals the nearest of `NOISE_LEVELS`."""
         floor = MODEL_VARIANCE**0.5
         level = min(
             NOISE_LEVELS, key=lambda std: abs(np.log((std or floor) / max(noise_std / brightness, floor)))
@@ -45,7 +45,7 @@ class LearnedDesign(Design):
     @torch.no_grad()
     def _solve(self, measured: Array, noise_std: float) -> Array:
         _, rows, cols, _ = measured.shape
-        measured, first = self._extended(measured, super()._solve(measured, noise_std), *PERIOD)
+        measured, first = self._padded(measured, super()._solve(measured, noise_std), *PERIOD)
         seen, sensing = by_pixel(measured[None]), torch.from_numpy(self.sensing)
         cube = np.empty_like(first)
         spans = (_spans(*axis) for axis in zip(cube.shape, _TILE, _HALO, strict=False))

@@ -1,4 +1,4 @@
-"""Algorithms 1 and 2, and the designs made from them."""
+"""The paper's Algorithm 1 (the dictionary) and Algorithm 2 (mask and dictionary), and their designs."""
 
 from dataclasses import dataclass, replace
 
@@ -11,16 +11,17 @@ from cassi.camera import Camera
 from cassi.cubes import TrainingSet, random_squares
 from cassi.linear import fit_prior
 from cassi.paper.coherence import descend, design_coherence
-from cassi.paper.design import SparseDesign
 from cassi.paper.dictionary import TRAINING_SPARSITY, first_atoms, k_svd
 from cassi.paper.genetic import evolve_mask
+from cassi.paper.sparse_design import SparseDesign
 from cassi.recipe import Recipe
 from cassi.stages import Stages
 from hscube.cube import Array
 from hscube.errors import InputError
 
-FIRST_PASSES, PASSES_PER_REPEAT, GRADIENT_STEPS = 20, 6, 100
-SETTLED = 0.01  # Algorithm 2 stops when a round changes Jc by less than this share
+FIRST_PASSES, PASSES_PER_REPEAT = 20, 6  # of K-SVD; the paper does not give them
+GRADIENT_STEPS = 100  # the paper's Q
+SETTLED = 0.01  # as in the paper, Algorithm 2 stops when a round changes Jc by less than this share
 _PIXELS_PER_ATOM = 4
 _TUNING_BLOCKS = 256
 
@@ -29,7 +30,7 @@ def algorithm_1(
     blocks: Array, dictionary: Array, phases: Array, repeats: int, eta: float, beta: float | None
 ) -> Array:
     """Lower the coherence without regard to the data, let K-SVD restore the fit, and repeat."""
-    share = len(phases)  # they take turns, so together they descend the mean of their J
+    share = len(phases)  # the phases take turns at smaller steps, which lowers their mean J
     for _ in trange(repeats, desc="Algorithm 1", leave=False, disable=None):
         for matrices in phases:
             dictionary = descend(matrices, dictionary, GRADIENT_STEPS, eta / share, beta and beta / share)

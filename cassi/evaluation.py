@@ -1,7 +1,7 @@
-"""Try a design on one scene: the snapshots, the reconstruction, its scores and a picture."""
+"""Try a design on a scene with a peak of 1: the reconstruction, the paper's scores and a picture."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,20 +9,54 @@ from matplotlib.figure import Figure
 
 from cassi.cubes import Scene
 from cassi.design import Design
-from cassi.quality import Quality, quality, reconstruction
 from hscube.atomic import replacing
 from hscube.colour import NO_DATA_RGB
 from hscube.cube import Array, Cube, Flag
 from hscube.formats import write_cube
 from hscube.formats.png import picture
+from hscube.metrics import ssim
 
 FILES = ("snapshots.npz", "reconstruction.h5", "metrics.json", "picture.png")
 
 
+@dataclass(frozen=True)
+class Quality:
+    psnr_db: float  # from one mean square error over the whole cube
+    ssim: float  # in 7 x 7 windows, averaged over the bands
+    sam_rad: float
+    global_ssim: float  # with the whole cube as one window, which the paper seems to use
+
+
+def reconstruction(design: Design, scene: Scene, noise_std: float = 0.0, seed: int = 0) -> Array:
+    """Photograph the scene with the design, and return the cube that it reconstructs."""
+    rows, cols = scene.known.shape
+    return design.reconstruct(design.capture(scene.values, noise_std, seed), noise_std)[:rows, :cols]
+
+
+def psnr_db(estimate: Array, scene: Scene) -> float:
+    return float(-10 * np.log10(np.square(estimate - scene.values)[scene.known].mean(dtype=float) + 1e-20))
+
+
+def quality(estimate: Array, scene: Scene) -> Quality:
+    """Score the known pixels. Only the windowed SSIM includes the others, with their filled-in values."""
+    ours, truth = estimate[scene.known].astype(float), scene.values[scene.known].astype(float)
+    lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(truth, axis=1)
+    cosines = ((ours * truth).sum(axis=1) / np.maximum(lengths, 1e-30))[truth.any(axis=1)]
+    sam_rad = float(np.arccos(cosines.clip(-1, 1)).mean())
+    return Quality(psnr_db(estimate, scene), ssim(estimate, scene.values), sam_rad, _global_ssim(ours, truth))
+
+
+def _global_ssim(x: Array, y: Array) -> float:
+    """SSIM with one window over everything, and the constants of Wang et al. (2004)."""
+    c1, c2, mean_x, mean_y = 0.01**2, 0.03**2, x.mean(), y.mean()
+    structure = (2 * ((x * y).mean() - mean_x * mean_y) + c2) / (x.var() + y.var() + c2)
+    return float(structure * (2 * mean_x * mean_y + c1) / (mean_x**2 + mean_y**2 + c1))
+
+
 def simulate(design: Design, scene: Scene, noise_std: float, seed: int, folder: Path) -> dict[str, Quality]:
     """Write `FILES` in the scene's own units. `noise_std` is a share of its peak. Return the scores."""
-    rivals = {"design": design, "linear estimator": design.linear(), "no mask (control)": design.control()}
-    estimates = {name: reconstruction(rival, scene, noise_std, seed) for name, rival in rivals.items()}
+    designs = {"design": design, "linear estimator": design.linear(), "no mask (control)": design.control()}
+    estimates = {name: reconstruction(each, scene, noise_std, seed) for name, each in designs.items()}
     scores = {name: quality(estimate, scene) for name, estimate in estimates.items()}
     snapshots, bands_nm = design.capture(scene.values, noise_std, seed), design.camera.wavelengths_nm
 
