@@ -31,12 +31,18 @@ def hsscan(capsys, tmp_path, monkeypatch):
     return call
 
 
+@pytest.fixture
+def short_descent(monkeypatch):
+    """Shorten Algorithm 1, for tests that do not judge how far it lowers the coherence."""
+    monkeypatch.setattr(algorithms, "GRADIENT_STEPS", 3)
+
+
 def test_simulate_takes_a_scan_and_leaves_out_its_flagged_pixels(hsscan, make_scene, tmp_path):
     nm = np.arange(400.0, 760.0, 2.0)
-    values, flags = 0.5 * make_scene(30, 40, len(nm)), np.zeros((30, 40, len(nm)), np.uint8)
+    values, flags = 0.5 * make_scene(24, 20, len(nm)), np.zeros((24, 20, len(nm)), np.uint8)
     values[3, 4], flags[3, 4] = np.nan, Flag.SATURATED
     write_cube(tmp_path / "scan/reflectance.h5", Cube(values, nm, flags=flags))
-    assert "1 of 1,200 pixels" in hsscan("simulate", "scan", "--out", "out", "--noise", 0.01)
+    assert "1 of 480 pixels" in hsscan("simulate", "scan", "--out", "out", "--noise", 0.01)
     scores = json.loads((tmp_path / "out/metrics.json").read_text())
     assert (
         scores["design"]["psnr_db"]
@@ -87,6 +93,7 @@ def test_every_method_makes_a_design_that_beats_no_mask(hsscan, train_folder, tm
     assert errors[0] < errors[1]
 
 
+@pytest.mark.usefixtures("short_descent")
 def test_an_interrupted_design_resumes_to_the_same_result(hsscan, train_folder, monkeypatch):
     command = ["design", "--train", train_folder, "--method", "paper", *SMALL, *QUICK, "--out"]
     hsscan(*command, "whole.npz")
@@ -105,6 +112,7 @@ def test_an_interrupted_design_resumes_to_the_same_result(hsscan, train_folder, 
     assert "No physical mask" in hsscan("mask", "whole.npz", "--pitch-um", 10, "--out", "masks", status=2)
 
 
+@pytest.mark.usefixtures("short_descent")
 def test_tables_stand_beside_the_published_figures(hsscan, train_folder, tmp_path):
     hsscan("tables", train_folder, "--out", "tables", "--literal", "--optimise", 3, *SMALL, *QUICK)
     text = (tmp_path / "tables/tables.md").read_text(encoding="utf-8")

@@ -30,7 +30,7 @@ def test_shipped_designs_are_small_and_can_be_built(designs):
 
 @pytest.mark.parametrize(("name", "noise_std"), [("best-1", 0), ("best-3", 0), ("best-3", 0.01)])
 def test_shipped_designs_beat_the_linear_estimator(designs, make_scene, name, noise_std):
-    scene, design = make_scene(45, 70, seed=11), designs[name]
+    scene, design = make_scene(44, 68, seed=11), designs[name]
     assert psnr(design, scene, noise_std) > psnr(design.linear(), scene, noise_std) + 1.5
 
 

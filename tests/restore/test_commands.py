@@ -1,12 +1,17 @@
 import numpy as np
 import pytest
+import torch
 
 import restore
 from hscube.crop import crop_scene
 from hscube.cube import Cube
 from hscube.formats import read_cube, write_cube
+from restore.denoiser import NETWORKS
 from restore.training import fine_tuning
-from restore.weights import checksum
+from restore.training.component_examples import component_score, simulated_components
+from restore.training.group_examples import group_score, simulated_groups
+from restore.training.simulated_data import SceneSource
+from restore.weights import checksum, load_weights
 from scanner.cli.main import run
 from scanner.processing import ProcessingChoices, process_scan
 from scanner.store import ScanFolder
@@ -60,7 +65,7 @@ def test_restore_writes_a_cleaner_cube_and_overwrites_nothing(noisy_file, tmp_pa
 @pytest.mark.parametrize("method", restore.METHODS)
 def test_fine_tuning_beats_the_shipped_weights_on_a_held_out_day(pairs, tmp_path, capsys, method):
     out = tmp_path / "mine.safetensors"
-    assert hsscan("train", "rig", *pairs, "--out", out, "--method", method, "--steps", 40) == 0
+    assert hsscan("train", "rig", *pairs, "--out", out, "--method", method, "--steps", 20) == 0
     printed = capsys.readouterr().out
     assert "hold out  day2" in printed
     assert "Yours gain" in printed
@@ -103,15 +108,17 @@ def test_weights_learnt_from_interleaved_scans_restore_a_scan(tmp_path, capsys):
     assert read_cube(tmp_path / "south").attrs["weights_sha256"] == checksum(out)
 
 
-@pytest.fixture
-def clean_cubes(tmp_path):
+@pytest.fixture(scope="module")
+def clean_cubes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clean")
     for seed, name in enumerate(("train/a", "train/b", "test/c")):
-        write_cube(tmp_path / f"{name}.npz", crop_scene(30, 40, seed).cube)
-    return tmp_path
+        write_cube(folder / f"{name}.npz", crop_scene(30, 40, seed).cube)
+    np.savez(folder / "spectra.npz", reflectance=crop(8, 8).reshape(64, -1))
+    return folder
 
 
-def test_the_papers_experiment_leaves_a_table_and_a_plot(clean_cubes, capsys):
-    out = clean_cubes / "paper"
+def test_the_papers_experiment_leaves_a_table_and_a_plot(clean_cubes, tmp_path, capsys):
+    out = tmp_path / "paper"
     command = ["train", "paper", "--train", clean_cubes / "train", "--out", out, "--range-nm", 598, 607]
     command += ["--loss", "l2+kl", "--weight-decay", 1e-4, "--steps", 2, "--doublings", 2, "--crops", 1]
     assert hsscan(*command, "--test", clean_cubes / "train/a.npz") == 2
@@ -130,19 +137,26 @@ def test_the_papers_experiment_leaves_a_table_and_a_plot(clean_cubes, capsys):
     assert (out / "quality-by-wavelength.png").read_bytes().startswith(b"\x89PNG")
 
 
+@torch.no_grad()
+def score_on_unseen_scenes(model, method, cube):
+    rng = np.random.default_rng(1)
+    source = SceneSource([cube], crop(8, 8).reshape(64, -1), 32)
+    scenes = [source.real(rng) for _ in range(8)]
+    if method == "hs-dncnn":
+        return group_score(model, simulated_groups(scenes, 32, rng))
+    return component_score(model, [simulated_components(scene, rng) for scene in scenes])
+
+
 @pytest.mark.parametrize("method", restore.METHODS)
-def test_the_shipped_recipe_makes_usable_weights(clean_cubes, method):
-    np.savez(clean_cubes / "spectra.npz", reflectance=crop(8, 8).reshape(64, -1))
-    out = clean_cubes / "new.safetensors"
-    command = (
-        "train",
-        "shipped",
-        clean_cubes / "train",
-        "--spectra",
-        clean_cubes / "spectra.npz",
-        "--out",
-        out,
-    )
-    assert hsscan(*command, "--hold-out", "b", "--method", method, "--steps", 3) == 0
+def test_the_shipped_recipe_improves_on_the_network_it_starts_from(clean_cubes, tmp_path, method):
+    out, unseen = tmp_path / "new.safetensors", read_cube(clean_cubes / "test/c.npz")
+    command = ["train", "shipped", clean_cubes / "train", "--spectra", clean_cubes / "spectra.npz"]
+    assert hsscan(*command, "--out", out, "--hold-out", "b", "--method", method, "--steps", 6) == 0
     noisy = exposed(crop())[0][..., 500:600]
     assert gain_db(restore.denoise(noisy, NM[500:600], method, out), noisy, crop()[..., 500:600]) > 3
+
+    torch.manual_seed(0)  # the recipe's own seed
+    model = NETWORKS[method]().eval()
+    untrained_db = score_on_unseen_scenes(model, method, unseen)
+    load_weights(model, out, method)
+    assert score_on_unseen_scenes(model, method, unseen) > untrained_db + 0.02

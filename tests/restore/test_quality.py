@@ -16,13 +16,15 @@ def kept_share(feature, noisy):
 def test_a_restored_10_ms_cube_is_cleaner_than_a_raw_200_ms_one():
     truth = crop()
     restored = restore.denoise(exposed(truth)[0], NM)
-    assert rms(restored - truth) < 0.7 * rms(exposed(truth, 200)[0] - truth)
+    # The shipped weights give 0.51. The first estimates alone, with an untrained network, give 0.56.
+    assert rms(restored - truth) < 0.53 * rms(exposed(truth, 200)[0] - truth)
 
 
-def test_hs_dncnn_gains_10_db():
+def test_hs_dncnn_gains_more_than_the_band_smoother_that_it_starts_as():
     truth = crop()
     noisy = exposed(truth)[0]
-    assert gain_db(restore.denoise(noisy, NM, method="hs-dncnn"), noisy, truth) > 10
+    # The shipped weights gain 14.6 dB, and the untrained network 12.5 dB.
+    assert gain_db(restore.denoise(noisy, NM, method="hs-dncnn"), noisy, truth) > 13.5
 
 
 @pytest.mark.parametrize("method", restore.METHODS)
