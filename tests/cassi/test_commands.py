@@ -39,10 +39,10 @@ def short_descent(monkeypatch):
 
 def test_simulate_takes_a_scan_and_leaves_out_its_flagged_pixels(hsscan, make_scene, tmp_path):
     nm = np.arange(400.0, 760.0, 2.0)
-    values, flags = 0.5 * make_scene(24, 20, len(nm)), np.zeros((24, 20, len(nm)), np.uint8)
+    values, flags = 0.5 * make_scene(32, 16, len(nm)), np.zeros((32, 16, len(nm)), np.uint8)
     values[3, 4], flags[3, 4] = np.nan, Flag.SATURATED
     write_cube(tmp_path / "scan/reflectance.h5", Cube(values, nm, flags=flags))
-    assert "1 of 480 pixels" in hsscan("simulate", "scan", "--out", "out", "--noise", 0.01)
+    assert "1 of 512 pixels" in hsscan("simulate", "scan", "--out", "out", "--noise", 0.01)
     scores = json.loads((tmp_path / "out/metrics.json").read_text())
     assert (
         scores["design"]["psnr_db"]
@@ -113,7 +113,8 @@ def test_an_interrupted_design_resumes_to_the_same_result(hsscan, train_folder, 
 
 
 @pytest.mark.usefixtures("short_descent")
-def test_tables_stand_beside_the_published_figures(hsscan, train_folder, tmp_path):
+def test_tables_stand_beside_the_published_figures(hsscan, train_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("cassi.paper.tables.CURVE_SHOTS", (1, 3))  # the cost grows as the cube of the shots
     hsscan("tables", train_folder, "--out", "tables", "--literal", "--optimise", 3, *SMALL, *QUICK)
     text = (tmp_path / "tables/tables.md").read_text(encoding="utf-8")
     for expected in (
