@@ -59,9 +59,6 @@ def read_scene(path: Path, bands_nm: Array, wavelengths_nm: Array | None = None)
     return Scene(values[tuple(nearest)] / peak, known, peak)
 
 
-
-
-
 @dataclass(frozen=True)
 class TrainingSet:
     """Cubes with a peak of 1, and a strip of each that nothing is trained on."""
@@ -75,7 +72,9 @@ class TrainingSet:
         return [Scene(strip, np.ones(strip.shape[:2], bool), 1.0) for strip in strips]
 
 
-def read_training_set(paths: Sequence[Path], bands_nm: Array, wavelengths_nm: Array | None = None) -> TrainingSet:
+def read_training_set(
+    paths: Sequence[Path], bands_nm: Array, wavelengths_nm: Array | None = None
+) -> TrainingSet:
     cubes, pixels = [], 0
     for path in paths:
         scene = read_scene(path, bands_nm, wavelengths_nm)

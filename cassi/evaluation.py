@@ -11,7 +11,7 @@ from cassi.cubes import Scene
 from cassi.design import Design
 from hscube.atomic import replacing
 from hscube.colour import NO_DATA_RGB
-from hscube.cube import Array, Cube, Flag
+from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.formats import write_cube
 from hscube.formats.png import picture
 from hscube.metrics import ssim
@@ -65,7 +65,7 @@ def simulate(design: Design, scene: Scene, noise_std: float, seed: int, folder: 
     with replacing(snapshots_file) as partial:
         np.savez(partial, snapshots=snapshots * scene.peak, noise_std=noise_std * scene.peak)
     values = np.where(scene.known[..., None], estimates["design"] * scene.peak, np.nan)
-    flags = np.isnan(values) * np.uint8(Flag.MISSING)
+    flags = np.isnan(values) * FlagBits(Flag.MISSING)
     attrs = {"cassi_design": json.dumps(design.about), "cassi_noise_std": noise_std * scene.peak}
     write_cube(cube_file, Cube(values, bands_nm, flags=flags, attrs=attrs), overwrite=True)
     setting = {"shots": design.aperture.shots, "layout": design.aperture.layout, "noise_std": noise_std}

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hscube.cube import Array, Cube, Flag
+from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.errors import InputError
 from restore.denoiser import load_denoiser
 from restore.methods import METHODS
@@ -13,7 +13,7 @@ from restore.scores import Scores, scores
 
 MAX_BANDS = 16_384
 _LARGEST_VALUE = 1e12  # squares must fit float32; larger numbers are "no data" marks
-UNMEASURED = np.uint8(Flag.MISSING | Flag.SATURATED | Flag.NO_WHITE)
+UNMEASURED = FlagBits(Flag.MISSING | Flag.SATURATED | Flag.NO_WHITE)
 
 Weights = Path | str | None
 
@@ -86,7 +86,7 @@ def restore_cube(cube: Cube, method: str | None = None, weights: Weights = None)
     """Restore a cube with the help of its noise map and flags. The result's `noise` is its own sigma."""
     denoiser = load_denoiser(method, weights)
     values, sigma = estimate(measured_values(cube), cube.bands_nm, cube.noise, method, weights)
-    flags = np.isnan(values) * np.uint8(Flag.MISSING) if cube.flags is None else cube.flags
+    flags = np.isnan(values) * FlagBits(Flag.MISSING) if cube.flags is None else cube.flags
     attrs = cube.attrs | {"method": denoiser.method, "weights_sha256": denoiser.weights_sha256}
     return Cube(values, cube.wavelengths_nm, sigma, flags, attrs)
 

@@ -104,7 +104,9 @@ class Daemon:
             scan = self.scan(scan_id)
             if condition(scan):
                 return scan
-            if scan["state"] in ("done", "failed", "cancelled") and not (scan["processing"] or scan["comparing"]):
+            if scan["state"] in ("done", "failed", "cancelled") and not (
+                scan["processing"] or scan["comparing"]
+            ):
                 raise AssertionError(f"The scan is {scan['state']}. {scan['message']}")
             return None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from hscube.cube import Array, Cube, Flag
+from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.errors import InputError
 from restore.binning import Bins
 from restore.noise import noise_of
@@ -47,7 +47,7 @@ def cleaned(pair: Pair) -> Pair:
             at_top = cube.values == np.fmax.reduce(cube.values, None)
             spoiled |= at_top & (at_top.sum() > 3)
         else:
-            spoiled |= cube.flags & ~np.uint8(Flag.PANEL) > 0
+            spoiled |= cube.flags & ~FlagBits(Flag.PANEL) > 0
     spoiled |= _moved(np.where(spoiled, 0, short.values - long.values), ~spoiled)[..., None]
     result = replace(pair, long=replace(long, values=np.where(spoiled, np.float32(np.nan), long.values)))
     if result.left_out_share > _MOST_LEFT_OUT:

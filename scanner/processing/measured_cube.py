@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import binary_dilation
 
 from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.errors import HsscanError, InputError
 from scanner.geometry import Risley
+from scanner.processing.detector import Detector
 from scanner.processing.frames import Layers, Quantity, calibrate_frames
 from scanner.processing.gridding import empty_layers, grid_row
 from scanner.processing.provenance import provenance_of
@@ -15,7 +17,7 @@ from scanner.processing.resampling import VOID, in_parallel, register_bands
 from scanner.store import EventName, RawScan, ScanFolder, StoredWhite
 
 _PANEL_RIM_DEG = 0.4  # its frame, and the colour fringe around it
-_LIVE_BAND_STEP = 6  # a sixth of the bands is enough for colours
+_LIVE_RANGE_NM, _LIVE_BAND_STEP = (400.0, 720.0), 3  # a third of the visible bands is enough for colours
 
 
 def measure_cube(
@@ -45,7 +47,9 @@ def measure_cube(
     if header.processing.register_bands and not grid.points_deg:
         register_bands(layers, radiometry.wavelengths_nm, grid, Risley(header.pointing))
     flags[~raw.done] |= FlagBits(Flag.MISSING)
-    flags[lost] |= FlagBits(Flag.MISSING | Flag.DAMAGED)
+    flags[lost] |= FlagBits(Flag.MISSING)
+    # A swept pixel beside a lost one has frames on one side only.
+    flags[binary_dilation(lost, [[1, 1, 1]]) if header.mode == "sweep" else lost] |= FlagBits(Flag.DAMAGED)
     flags[_on_panel(raw)] |= FlagBits(Flag.PANEL)
     if quantity != "scene":
         flags[:, :, ~radiometry.has_white] |= FlagBits(Flag.NO_WHITE)
@@ -59,12 +63,14 @@ def measure_cube(
 
 
 def live_cube(raw: RawScan, rows: Array) -> Cube | None:
-    """Return these rows of a running scan quickly: in fewer bands, unregistered, and NaN where unmeasured.
+    """Return these rows of a running scan quickly: in some visible bands, unregistered, and NaN where unmeasured.
 
     There is no cube before the first usable white.
     """
     try:
-        radiometry = Radiometry(raw, raw.corrections.panel_table, every_nth_band=_LIVE_BAND_STEP)
+        visible = Detector(raw.spectrometer_info).pixels_within(_LIVE_RANGE_NM)
+        pixels = slice(visible.start, visible.stop, _LIVE_BAND_STEP)
+        radiometry = Radiometry(raw, raw.corrections.panel_table, pixels=pixels)
     except HsscanError:
         return None
     records = raw.scene[np.isin(raw.scene["row"], rows)]

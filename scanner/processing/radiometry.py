@@ -53,11 +53,10 @@ class Radiometry:
         raw: RawScan,
         panel_table: Array,
         other_white: StoredWhite | None = None,
-        every_nth_band: int = 1,
+        pixels: slice | None = None,
     ) -> None:
         self.raw, self.signals, self.other_white = raw, Signals(raw), other_white
-        in_range = self.signals.detector.pixels_within(raw.header.processing.range_nm)
-        self.pixels = slice(in_range.start, in_range.stop, every_nth_band)
+        self.pixels = pixels or self.signals.detector.pixels_within(raw.header.processing.range_nm)
         self.wavelengths_nm = self.signals.detector.wavelengths_nm[self.pixels]
         self.panel = np.ones(len(self.wavelengths_nm), np.float32)
         if panel_table.size:

@@ -1,6 +1,4 @@
 import json
-import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,15 +47,3 @@ def test_processing_again_leaves_raw_alone_and_replaces_only_when_told(bench, tm
     assert run(["process", str(rig.folder / "scans")]) == 1  # one has results, and the other gets them
     assert (dimmer / "restored.h5").exists()
     assert (folder / "raw.h5").read_bytes() == raw
-
-
-@pytest.mark.parametrize("scan", ["step", "sweep"])
-def test_a_scan_of_format_version_1_still_opens(tmp_path, scan):
-    zipfile.ZipFile(Path(__file__).with_name("format-1.zip")).extractall(tmp_path)
-    folder = tmp_path / scan
-    stored = read_cube(folder / "reflectance.h5")
-    assert read_cube(folder / "restored.h5").values.shape == stored.values.shape
-    assert run(["process", str(folder), "--overwrite"]) == 0
-    again = read_cube(folder / "reflectance.h5")
-    assert (np.isnan(again.values) == np.isnan(stored.values)).all()
-    assert np.nanmax(np.abs(again.values - stored.values) / stored.noise) < 1

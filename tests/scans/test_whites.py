@@ -3,6 +3,7 @@ import pytest
 
 from hscube.cube import Flag
 from scanner.models import Config, NeedsUser, PanelConfig
+from scanner.models.config import LightConfig
 from scanner.processing.verdict import judge
 from scanner.store import read_white
 from testkit.rig import compute_reflectance, raw_of
@@ -163,3 +164,11 @@ def test_lost_steps_flag_the_scan_and_not_the_next(bench):
     rig.controls.inject("lost_steps", after_s=15)
     assert findings(rig.scan(**SMALL)) == ["pointing"]
     assert findings(rig.scan("next", **SMALL)) == []
+
+
+@pytest.mark.parametrize(("limit_s", "age_s", "found"), [(7200, 3600, []), (60, 55, ["stale_white"])])
+def test_the_verdict_obeys_the_configs_age_for_a_white(bench, limit_s, age_s, found):
+    rig = bench(Config(light=LightConfig(max_white_age_s=limit_s)))
+    rig.capture("hand")
+    rig.controls.change(clock_jump_s=age_s - 5)
+    assert findings(rig.scan(rows=5, cols=6, white="target")) == found

@@ -17,6 +17,9 @@ def test_five_lines_give_a_dataset(daemon, monkeypatch, capsys):
         client.wait(scan)
         cube = client.dataset(scan)
         assert client.dataset(scan, "measured").reflectance.shape == cube.reflectance.shape
+        done = client.scan(scan)
+    assert (done.verdict.good, done.provenance.mode) == (True, "sweep")
+    assert (cube.attrs["plot"], cube.attrs["scan_id"]) == ("A1", scan.id)
     assert cube.reflectance.dims == ("row", "col", "wavelength")
     assert 0.1 < cube.reflectance.sel(wavelength=800, method="nearest").mean() < 0.7
     assert "48/48" in capsys.readouterr().err

@@ -220,3 +220,38 @@ def test_labels_edited_by_hand_outlive_a_change_over_rest(daemon):
     (daemon.folder(scan_id) / "labels.json").write_text('{"plot": "by hand"}')
     scan = daemon.http.patch(f"/scans/{scan_id}", json={"crop": "wheat"}).json()
     assert (scan["plot"], scan["crop"]) == ("by hand", "wheat")
+
+
+def test_a_scan_posted_behind_a_held_queue_waits_also_after_a_restart(bench):
+    first = bench.add()
+    bench.run("asks")
+    bench.restart()
+    second = bench.add()
+    assert (bench.scans[second].held_by, bench.queue.start_next()) == (first, None)
+    bench.queue.resume(first)
+    assert bench.states() == ["queued", "queued"]
+
+
+def test_a_scan_that_the_user_paused_holds_no_other(bench):
+    bench.queue.stop(bench.add(), "paused")
+    bench.add()
+    assert bench.states() == ["paused", "queued"]
+
+
+def test_a_series_outlives_one_failure_and_says_why_it_ends_at_the_second(bench, monkeypatch):
+    bench.add(repeat={"every_s": 1})
+    now_s = iter(range(10**6, 10**7, 10))
+    monkeypatch.setattr(scan_queue.time, "monotonic", lambda: next(now_s))
+    for ending in ("failed", "measured", "failed", "failed"):
+        bench.run(ending)
+    assert bench.states() == ["failed", "restoring", "failed", "failed"]
+    assert ["goes on" in scan.message for scan in bench.scans.all()] == [True, False, True, False]
+    assert "series ends here" in bench.scans.all()[-1].message
+
+
+def test_cubes_come_before_comparisons_and_a_scan_is_done_before_its_own(bench):
+    first, second = bench.add(exposures_ms=[10, 50]), bench.add()
+    bench.run("measured"), bench.run("measured")
+    bench.queue.processed(first)
+    assert (bench.scans[first].state, bench.scans[first].comparing) == ("done", True)
+    assert bench.queue.next_for_worker()[0].id == second

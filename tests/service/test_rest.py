@@ -1,9 +1,12 @@
 import io
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from datetime import datetime
 
 import h5py
+import httpx
 import pytest
 
 from firmware_sim.controls import Controls
@@ -190,3 +193,23 @@ def test_a_body_past_the_limits_is_refused(daemon):
     assert status(b" " * 1_000_001) == 413
     assert status(iter([b" " * 100_000] * 11)) == 413
     assert status(b"[" * 100_000) == 400
+
+
+def test_a_target_of_too_many_pixels_is_refused(daemon):
+    answer = daemon.http.post("/white", json={"rows": 300, "cols": 300})
+    assert (answer.status_code, "limit of 65536" in answer.text) == (422, True)
+
+
+def test_openapi_describes_the_verdict_and_the_provenance(daemon):
+    models = daemon.http.get("/openapi.json").json()["components"]["schemas"]
+    for name in ("Verdict", "Provenance"):
+        assert {"$ref": f"#/components/schemas/{name}"} in models["Scan"]["properties"][name.lower()]["anyOf"]
+
+
+def test_idle_connections_lock_nobody_out_and_time_out(daemon):
+    address = daemon.http.base_url.host, daemon.http.base_url.port
+    with ExitStack() as opened:
+        idle = [opened.enter_context(socket.create_connection(address, timeout=30)) for _ in range(260)]
+        idle[-1].sendall(b"GET /hea")
+        assert httpx.get(f"{daemon.url}/health", trust_env=False).status_code == 200
+        assert [connection.recv(1) for connection in idle] == [b""] * 260

@@ -185,7 +185,7 @@ def tables(
     """Redraw the paper's Tables 1-4 and its shots curve, training on the cubes in TRAIN."""
     from cassi.camera import Camera, sensor_response
     from cassi.cubes import read_scene, read_training_set
-    from cassi.paper.joint import Study
+    from cassi.paper.algorithms import Study
     from cassi.paper.tables import FILES, Tables
     from scanner.store import find_cubes
 

@@ -34,7 +34,7 @@ def simulate(
     from cassi import evaluation
     from cassi.cubes import read_scene
 
-    shared.check_outputs([out / file for file in simulation.FILES], [cube, name], overwrite)
+    shared.check_outputs([out / file for file in evaluation.FILES], [cube, name], overwrite)
     design = cassi.load(name)
     scene = read_scene(cube, design.camera.wavelengths_nm, wavelengths)
     scores = evaluation.simulate(design, scene, noise, seed, out)
