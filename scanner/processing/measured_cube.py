@@ -63,7 +63,7 @@ def measure_cube(
 
 
 def live_cube(raw: RawScan, rows: Array) -> Cube | None:
-    """Return these rows of a running scan quickly: in some visible bands, unregistered, and NaN where unmeasured.
+    """Return these rows of a running scan quickly: in some visible bands, and not registered.
 
     There is no cube before the first usable white.
     """

@@ -22,8 +22,6 @@ def provenance_of(radiometry: Radiometry, exposure_ms: float | None, panel_name:
     header, grid, info = raw.header, raw.header.grid, raw.spectrometer_info
     white_mode: WhiteMode | Literal["other"] = "other" if other else header.request.white
     notes = [*(event.text for event in raw.events), _WHITE_NOTES.get(white_mode, "")]
-    if raw.damaged_frames:
-        notes.append(f"{raw.damaged_frames:,} of {raw.frame_count:,} frames are damaged, and were left out.")
     started_s = datetime.fromisoformat(header.started_utc).timestamp()
     return Provenance(
         format_version=FORMAT_VERSION,

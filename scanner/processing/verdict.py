@@ -23,7 +23,7 @@ def judge(cube: Cube) -> Verdict:
     made, scene, core = Provenance.model_validate(cube.attrs), ~panel_pixels(cube), _core(cube)
     pixel_flags = np.bitwise_or.reduce(all_flags(cube), axis=2)
     findings = [
-        *_damage(pixel_flags),
+        *_damage(pixel_flags, made),
         *_spoilt_pixels(pixel_flags[scene], made),
         *_white_faults(core, made),
         *_signal_faults(bin_bands(core, NOISE_BAND_NM), scene),
@@ -39,13 +39,16 @@ def _core(cube: Cube) -> Cube:
     return cube.select(bands=slice(low, high)) if high > low else cube
 
 
-def _damage(flags: Array) -> Iterator[Finding]:
+def _damage(flags: Array, made: Provenance) -> Iterator[Finding]:
     rows = np.nonzero(flags & Flag.DAMAGED)[0]
-    if rows.size:
+    if made.damaged_frames or rows.size:
+        frames = f"{made.damaged_frames:,} of {made.raw_frames or 0:,} frames were left out"
+        loss = frames if made.damaged_frames else "its journal is lost"
+        cost = f"{rows.size:,} pixels in rows {rows[0]} to {rows[-1]}" if rows.size else "no pixel"
         yield Finding(
             kind="damaged_frames",
-            problem=f"raw.h5 is damaged, which spoils {rows.size:,} pixels in rows {rows[0]} to {rows[-1]}.",
-            advice="Process another copy of the scan if there is one, or scan again.",
+            problem=f"raw.h5 is damaged: {loss}, which spoils {cost}.",
+            advice="Check the disk, and process another copy of the scan if there is one.",
         )
 
 

@@ -1,8 +1,8 @@
 """The review camera's quick check."""
 
 import pytest
-from firmware_sim.camera import SimulatedCamera
 
+from firmware_sim.review_camera import SimulatedCamera
 from scanner.devices import DeviceError
 from testkit.calibration import WITH_CAMERA, calibrated, checked
 from testkit.rig import BenchRig

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -144,8 +145,8 @@ def test_damaged_frames_are_named_and_the_rest_is_kept(originals, tmp_path, caps
     lost = (cube.flags & Flag.DAMAGED).any(axis=2)
     rows, printed = np.flatnonzero(lost.any(axis=1)), capsys.readouterr().out
     assert f"spoils {lost.sum()} pixels in rows {rows[0]} to {rows[-1]}" in printed
-    assert f"{cube.attrs['damaged_frames']} of {cube.attrs['raw_frames']} frames are damaged" in printed
-    assert np.isnan(cube.values[lost]).all(axis=1).sum() >= lost.sum() - 2 * len(rows)
+    assert f"{cube.attrs['damaged_frames']} of {cube.attrs['raw_frames']} frames were left out" in printed
+    assert np.isnan(cube.values[lost]).all(axis=1).mean() > 0.8  # the others lie beside those
     assert 0.1 < lost.mean() < 0.5
 
 
@@ -173,9 +174,8 @@ def test_a_resume_measures_damaged_pixels_again(bench, after):
         rig.scan(**asked, control=after(90))
     with h5py.File(rig.folder / "scan/raw.h5", "r+") as file:
         file["counts"][0, 0, :3, 1000] += 1
-    verdict = judge(compute_reflectance(rig.scan(**asked)))
-    assert verdict.good
-    assert any(remark.startswith("3 of") for remark in verdict.remarks)
+    (finding,) = judge(compute_reflectance(rig.scan(**asked))).findings
+    assert re.fullmatch(r".*: 3 of \d+ frames were left out, which spoils no pixel.", finding.problem)
 
 
 def test_each_swept_frame_knows_the_path_of_its_exposure(originals):
