@@ -100,10 +100,10 @@ def over_rest(folder, rows, cols, seed):
         until(lambda: daemon.health()["worker"] == daemon.health()["devices"]["state"] == "ready")
         with watching(daemon.process) as figures:
             scan_id = daemon.submit(rows=rows, cols=cols, mode="sweep")
-            daemon.wait_for(scan_id, lambda scan: scan["pixels_done"] == scan["pixels_total"])
+            until(lambda: daemon.scan(scan_id)["pixels_done"] == rows * cols, slowest_s=0.05)
         yield "scan, to its last pixel", figures
         with watching(daemon.process) as figures:
-            daemon.wait_done(scan_id)
+            until(lambda: daemon.scan(scan_id)["state"] == "done", slowest_s=0.05)
         yield "from there to the restored cube", figures
         for name, route in ROUTES.items():
             address = route.format(scan=f"/scans/{scan_id}")

@@ -60,7 +60,7 @@ def sweep(daemon, size, page=None):
     scan_id = daemon.submit(**size, mode="sweep", name="Sugar beet", plot="A7" if page else "A6")
     if page:
         page.evaluate("(id) => { location.hash = `scan=${id}`; }", scan_id)
-    until(lambda: daemon.scan(scan_id)["state"] not in ("queued", "running"), 3600, every_s=1)
+    until(lambda: daemon.scan(scan_id)["state"] not in ("queued", "running"), 3600, slowest_s=1)
     daemon.wait_done(scan_id)
     raw = raw_of(daemon.folder(scan_id))
     print(f"Sweep with {'a' if page else 'no'} page: {raw.duration_s:.2f} s, {len(raw.scene)} frames")

@@ -2,7 +2,7 @@
 
     python -m benchmarks.soak [--only kills|wires|faults] [--mode step|sweep] [--kills 100] [--seed 0]
 
-Step scans and sweeps alternate. The kills run on the fast clock, at moments drawn in the rig's time. Half
+Step scans and sweeps alternate. The kills run on the fast clock, some while a raw.h5 is compacted. Half
 take the daemon's children too, as a power cut would; the loss of the disk's cache is not simulated.
 All faults run in real time, and those on the wires on the fast clock too. Needs Linux.
 """
@@ -23,13 +23,19 @@ from firmware_sim.controls import Controls
 from testkit.daemon import Daemon
 from testkit.evidence import Error, error_from_scene, measured
 from testkit.faults import OUTSIDE_FAULTS, WIRE_FAULTS
+from testkit.rig import raw_of
 
 REQUESTS = {
     "step": {"rows": 10, "cols": 12, "mode": "step"},
     "sweep": {"rows": 20, "cols": 24, "mode": "sweep"},
 }
-MOMENTS = {"starting": 0.1, "scanning": 0.75, "restoring": 0.15}
-LONGEST_LIFE_S = {"starting": 1.5, "scanning": 30, "restoring": 0.3}  # scanning is on the rig's clock
+MOMENTS = {"starting": 0.1, "scanning": 0.6, "restoring": 0.15, "compacting": 0.15}
+LONGEST_LIFE_S = {
+    "starting": 1.5,
+    "scanning": 30,
+    "restoring": 0.3,
+    "compacting": 0.01,
+}  # scanning is on the rig's clock
 UNDISTURBED_SCANS = 3
 
 
@@ -57,6 +63,8 @@ class Soak:
 
     def finish(self, scan_id):
         self.check_pixels(scan_id, self.daemon.wait_done(scan_id)["pixels_total"])
+        assert not raw_of(self.daemon.folder(scan_id)).can_append, "raw.h5 was not compacted"
+        assert not any(self.daemon.folder(scan_id).glob(".partial-*.h5")), "a kill left a file behind"
         del self.seen[scan_id]
         return scan_id
 
@@ -67,6 +75,8 @@ class Soak:
             scans = self.live_until(moment, rng.uniform(0, LONGEST_LIFE_S[moment]), modes)
             self.daemon.kill(with_children=number % 2)
             phase = next((scan["phase"] for scan in scans if scan["state"] == "running"), "between scans")
+            if moment == "compacting" and not self.is_compacting():
+                moment = "just after compacting"
             found[phase if moment == "scanning" else moment] += 1
             for scan in scans:
                 self.check_pixels(scan["id"], scan["pixels_done"])
@@ -79,7 +89,7 @@ class Soak:
         """Keep the daemon at work until it is to die, and return what it last said of its scans."""
         memory = Controls(self.daemon.data_dir).memory
         now = (lambda: memory.time_s) if moment == "scanning" else time.monotonic
-        death_s = math.inf if moment == "restoring" else now() + life_s
+        death_s = math.inf if moment in ("restoring", "compacting") else now() + life_s
         while True:
             scans = self.daemon.http.get("/scans", params={"limit": len(self.seen) + 5}).json()
             scans = [scan for scan in scans if scan["id"] in self.seen]
@@ -89,11 +99,29 @@ class Soak:
                 if scan["state"] in ("done", "paused", "failed"):
                     self.finish(scan["id"])
             if math.isinf(death_s) and self.daemon.health()["worker"] == "busy":
-                death_s = now() + life_s
+                death_s = now() + life_s if moment == "restoring" else death_s
+                if moment == "compacting" and self.catches_compaction():
+                    time.sleep(life_s)
+                    return scans
             unmeasured = sum(not scan["measured"] for scan in scans)
             if (unmeasured < 2 and moment == "scanning") or not scans:
                 self.submit(next(modes), "kills")
             time.sleep(0.02)
+
+    def is_compacting(self):
+        """Whether the worker, alive or just killed, has a half-written copy of a raw.h5."""
+        return any(
+            any(self.daemon.folder(key).glob(f".partial-{self.worker_id}.*-raw.h5")) for key in self.seen
+        )
+
+    def catches_compaction(self):
+        """Watch closely for half a second: a small scan is compacted in a few hundredths."""
+        self.worker_id, until_s = self.daemon.child("restoration worker").pid, time.monotonic() + 0.5
+        while time.monotonic() < until_s:
+            if self.is_compacting():
+                return True
+            time.sleep(0.001)
+        return False
 
     def inject(self, faults):
         for mode in self.tried_modes:

@@ -14,13 +14,13 @@ PATIENCE_S = 150
 SMALL = {"rows": 4, "cols": 5, "exposures_ms": [10], "mode": "step"}
 
 
-def until(condition, patience_s=PATIENCE_S, every_s=0.05):
-    """Return the first true value of `condition()`."""
-    deadline = time.monotonic() + patience_s
+def until(condition, patience_s=PATIENCE_S, slowest_s=0.2):
+    """Return the first true value of `condition()`. A long wait asks less often, since asking costs CPU."""
+    began_s = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited_s := time.monotonic() - began_s) > patience_s:
             raise TimeoutError(f"Still false after {patience_s} s: {condition}")
-        time.sleep(every_s)
+        time.sleep(min(0.05 + waited_s / 10, slowest_s))
     return value
 
 

@@ -13,6 +13,7 @@ import pytest
 from restore.weights import shipped_file
 from scanner.cli.main import hsscan, run
 from testkit.daemon import Daemon
+from testkit.rig import BenchRig
 
 _, *_PAGES = re.split(r"^## (.*)$", Path(__file__).with_name("examples.md").read_text("utf-8"), flags=re.M)
 EXAMPLES = {
@@ -61,9 +62,14 @@ def own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home"))
 
 
-def test_a_first_day_and_processing_it_again(tmp_path):
+def test_a_first_day_whose_45_by_90_scan_takes_under_35_mb():
     follow("first-scan")
     assert sum(path.stat().st_size for path in Path("day/a1").iterdir()) < 35e6
+
+
+def test_processing_again(tmp_path):
+    for name in ("day/a1", "day/a2"):
+        assert run(["process", str(BenchRig(tmp_path).scan(name, rows=4, cols=5, exposures_ms=[10]))]) == 0
     Path("spectralon.csv").write_text("nm,reflectance\n300,0.98\n700,0.99\n1100,0.98\n")
     shutil.copy(shipped_file("subspace-net"), "our-rig.safetensors")
     follow("scan-files", **{"2027-05-14": date.today().isoformat()})
@@ -74,6 +80,7 @@ def test_a_page_of_commands(page):
     follow(page)
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_the_daemon_by_curl_by_command_and_from_python(tmp_path, monkeypatch):
     with Daemon(tmp_path / "data") as daemon:
         monkeypatch.setenv("HSSCAN_URL", daemon.url)
