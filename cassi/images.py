@@ -13,7 +13,7 @@ from scipy import io
 from hscube.atomic import replacing
 from hscube.cube import Array
 from hscube.errors import InputError
-from hscube.formats.stored import full_scale
+from hscube.formats.stored_numbers import full_scale
 
 MAX_BYTES = 500_000_000
 _UM_PER_INCH = 25_400

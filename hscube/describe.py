@@ -9,7 +9,7 @@ from hscube.bands import all_flags
 from hscube.cube import Array, Flag
 from hscube.formats import envi, read_cube
 from hscube.formats.files import READERS, find_cube_file
-from hscube.formats.stored import full_scale
+from hscube.formats.stored_numbers import full_scale
 from hscube.spectra import read_spectra
 
 

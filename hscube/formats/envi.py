@@ -18,7 +18,7 @@ import numpy as np
 from hscube.atomic import replacing_together
 from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.errors import InputError
-from hscube.formats.stored import Stored, check_size, full_scale, plain_attrs
+from hscube.formats.stored_numbers import Stored, check_size, full_scale, plain_attrs
 from hscube.text import read_text
 
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".sli")

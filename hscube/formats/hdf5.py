@@ -11,7 +11,7 @@ from hscube.atomic import replacing
 from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.errors import InputError
 from hscube.formats.compression import round_sigma, round_to_noise, write_compressed
-from hscube.formats.stored import Stored, find_cube, find_wavelengths, plain_attrs
+from hscube.formats.stored_numbers import Stored, find_cube, find_wavelengths, plain_attrs
 
 _LAYOUT_ATTRS = ("default", "_NCProperties")
 _CHUNK = (15, 30, 128)  # neighbouring pixels have nearly the same noise, which compresses well

@@ -10,7 +10,7 @@ from hscube.atomic import replacing
 from hscube.cube import Cube
 from hscube.formats.hdf5 import dataset_shapes
 from hscube.formats.npz import from_named_arrays, named_arrays
-from hscube.formats.stored import Stored, find_cube
+from hscube.formats.stored_numbers import Stored, find_cube
 
 
 def write(path: Path, cube: Cube) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hscube.atomic import replacing
 from hscube.cube import Cube
-from hscube.formats.stored import Stored, find_cube, find_wavelengths, full_scale, plain_attrs
+from hscube.formats.stored_numbers import Stored, find_cube, find_wavelengths, full_scale, plain_attrs
 
 
 def named_arrays(cube: Cube) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import tifffile
 from hscube.atomic import replacing
 from hscube.cube import Array, Cube
 from hscube.errors import InputError
-from hscube.formats.stored import Stored, check_size, plain_attrs
+from hscube.formats.stored_numbers import Stored, check_size, plain_attrs
 
 _GDAL_METADATA, _GDAL_NODATA = 42112, 42113
 _OUR_ITEM = "hsscan_attributes"

@@ -7,7 +7,7 @@ import numpy as np
 from hscube.cube import Array
 from scanner.acquire.exposure import as_stored, outshines, white_exposure_ms
 from scanner.acquire.heartbeat import Heartbeat
-from scanner.acquire.panel import locate_panel
+from scanner.acquire.panel_search import locate_panel
 from scanner.acquire.panel_whites import STEADY_CHANGE, change_between
 from scanner.acquire.probe import Probe, Reading
 from scanner.devices import Rig, staged, with_panel

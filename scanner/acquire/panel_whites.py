@@ -4,7 +4,7 @@ import numpy as np
 
 from hscube.cube import Array
 from scanner.acquire.exposure import outshines, white_exposure_ms
-from scanner.acquire.panel import edges_in_place
+from scanner.acquire.panel_search import edges_in_place
 from scanner.acquire.probe import Probe, Reading
 from scanner.acquire.recheck import Recheck, in_known_light, recheck
 from scanner.acquire.recorder import Recorder

@@ -7,7 +7,7 @@ import numpy as np
 
 from hscube.cube import Array
 from scanner.acquire.heartbeat import Heartbeat
-from scanner.acquire.panel import locate_panel
+from scanner.acquire.panel_search import locate_panel
 from scanner.acquire.panel_whites import PanelWhites
 from scanner.acquire.probe import Probe
 from scanner.acquire.recheck import Recheck, in_known_light, recheck, well_aimed

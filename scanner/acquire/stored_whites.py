@@ -30,16 +30,15 @@ class StoredWhites:
             raise NeedsUser(f"No white is stored. {_TAKE_ONE[mode]}, then resume.")
         self.stored, self.white = stored, stored_readings(probe, stored)[-1]
         age_s = stored.summary.age_s(probe.rig.clock.utc())
-        self._staleness = f"The stored white is {age_s / 60:.0f} minutes old." * (
-            age_s > config.light.max_white_age_s
-        )
+        is_stale = age_s > config.light.max_white_age_s
+        self._staleness = f"The stored white is {age_s / 60:.0f} minutes old." if is_stale else ""
 
     def begin(self, recorder: Recorder, frames: int) -> None:
         self._recorder, raw = recorder, recorder.snapshot()
         if self._mode == "hand" and raw.segments_with(EventName.ASKED_FOR_HAND_WHITE):
             return  # only the closing white is still wanted
         if self._staleness:
-            # Only a user who has been told may go on.
+            # A resume counts as consent only once the user has been told that the white is stale.
             if not (self._confirmed and raw.segments_with(EventName.TOLD_OF_STALE_WHITE)):
                 recorder.log(EventName.TOLD_OF_STALE_WHITE)
                 raise NeedsUser(

@@ -57,7 +57,7 @@ def process(
             verdict = process_scan(folder, choices, overwrite)
             click.echo("\n".join([f"{folder.path}:", *verdict.lines()]))
             compare_methods(folder, choices)
-        except HsscanError as error:
+        except (HsscanError, OSError) as error:
             if len(folders) == 1:
                 raise
             failures.append(error)  # one bad scan must not hold up the rest of the day

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from scanner.models import Estimate, ScanSettings
     from scanner.store import ScanFolder
 
-_NAMES = {"raw": "10 ms, raw", "hs-dncnn": "10 ms, HS-DnCNN", "default": "10 ms, restored"}
+_DEMO_ROWS = {"raw": "10 ms, raw", "hs-dncnn": "10 ms, HS-DnCNN", "default": "10 ms, restored"}
 
 
 def _numbers(text: str) -> list[float]:
@@ -104,11 +104,13 @@ def demo(out: Path | None, rows: int, cols: int) -> None:
             scan_into(ScanFolder(folder), request, simulated_options(Path(data_dir)), terminal)
         except Stopped:
             raise HsscanError("Interrupted.") from None
+        if not (comparison := ScanFolder(folder).comparison()):
+            raise HsscanError(f"The scan is in {folder}, but the methods were not compared.")
         terminal.announce("drawing")
         draw_exposures(ScanFolder(folder), folder / "demo.png")
     click.echo(f"{'Against 200 ms':18} PSNR      SSIM")
-    for key, name in _NAMES.items():
-        scores = (ScanFolder(folder).comparison() or {})[key]
+    for key, name in _DEMO_ROWS.items():
+        scores = comparison[key]
         click.echo(f"{name:18} {scores['psnr_db']:4.1f} dB   {scores['ssim']:.3f}")
     click.echo(f"The scan is in {folder}, and its picture is {folder / 'demo.png'}.")
 
@@ -145,15 +147,8 @@ def scan(
     plan = estimate(request, options)
     if not resume:
         click.echo(_describe(plan))
-    try:
-        _scan(ScanFolder(out), request, options, plan, confirm)
-    finally:  # a scan whose restoration failed has a verdict too
-        if (
-            (results := ScanFolder(out).results()).verdict
-            and results.provenance
-            and results.provenance.complete
-        ):
-            click.echo("\n".join([f"Wrote {out}", *results.verdict.lines()]))
+    _scan(ScanFolder(out), request, options, plan, confirm)
+    click.echo("\n".join([f"Wrote {out}", *ScanFolder(out).results().verdict_lines()]))
 
 
 def _describe(plan: "Estimate") -> str:
@@ -185,9 +180,8 @@ def _scan(
         except InputError:
             raise
         except RestorationFailed as error:
-            raise HsscanError(
-                f"{error}\nThe measured cube is ready. `hsscan process` tries again."
-            ) from error
+            click.echo("\n".join(folder.results().verdict_lines()))
+            raise HsscanError(f"{error}\nThe measured cube is ready. `hsscan process` retries.") from error
         except (Stopped, HsscanError, OSError) as error:
             cause = disk_advice(error) if isinstance(error, OSError) else str(error)
             lines = ["Interrupted." if terminal.stop_requested() else cause]
@@ -197,8 +191,9 @@ def _scan(
                     f"What was measured is safe in {folder.path}. To go on, repeat the command with {flags}."
                 )
             elif isinstance(error, NeedsUser):
-                lines.append("Nothing was measured yet, so to resume is to repeat the command.")
-                lines[-1] += " A simulated rig keeps its whites only in a --data-dir." * options.simulate
+                lines.append("Nothing was measured yet. To try again, repeat the command.")
+                if options.simulate:
+                    lines[-1] += " A simulated rig keeps its whites only in a --data-dir."
             raise HsscanError("\n".join(lines)) from error
 
 

@@ -76,8 +76,8 @@ class DeviceOpener:
         from scanner.devices.ocean import OceanSpectrometer  # loads seabreeze, which the daemon does without
 
         backend = self.simulator.usb_backend if self.simulator else None
-        vouch = getattr(motors, "confirm", lambda: None)
-        return OceanSpectrometer(self._config.spectrometer, self.clock, backend, vouch)
+        confirm_direction = getattr(motors, "confirm", lambda: None)
+        return OceanSpectrometer(self._config.spectrometer, self.clock, backend, confirm_direction)
 
 
 @contextmanager

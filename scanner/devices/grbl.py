@@ -21,7 +21,7 @@ class GrblMotors:
     def __init__(self, settings: MotorsConfig, clock: Clock) -> None:
         self._config, self._clock = settings, clock
         self._senses = [-1 if backwards else 1 for backwards in settings.reversed]
-        self._zero: Angles = (0.0, 0.0)  # in G-code's coordinates, as is the next
+        self._zero: Angles = (0.0, 0.0)  # this and the target are in G-code's coordinates
         self._target: Angles = (0.0, 0.0)
         self._unconfirmed = False
         self._patience_s = self._pumped_s = 0.0
@@ -127,7 +127,7 @@ class GrblMotors:
         return not self._link.all_answered
 
     def abort(self) -> None:
-        """Hold first: a reset in motion would lose the position."""
+        """Bring the motors to rest before the reset: a reset in motion would lose the position."""
         self.confirm()
         self._link.unsent.clear()
         self._link.write(b"!")
@@ -203,6 +203,6 @@ class GrblMotors:
 
 
 def _words(position: Angles) -> str:
-    """Return few characters, since only 128 can wait in Grbl."""
+    """Write a number in as few characters as possible, since Grbl's buffer holds only 128."""
     x, y = (f"{each:.4f}".rstrip("0").rstrip(".") for each in position)
     return f"X{x}Y{y}"

@@ -78,7 +78,7 @@ class GrblLink:
             )
 
     def _await_banner(self) -> bool:
-        """Ignore all up to a banner, which voids what was pending, and the start-up lines after it."""
+        """Read past Grbl's banner and start-up lines. A restart has dropped whatever was pending."""
         self.banner, deadline_s = "", self._clock.now() + _BOOT_S
         while self._clock.now() < deadline_s:
             for line in self._lines(wait=True):
@@ -142,7 +142,7 @@ class GrblLink:
     def wait(self, done: Callable[[], bool], within_s: float = ANSWER_S) -> None:
         deadline_s = self._clock.now() + within_s
         while not done():
-            # Judged before listening, in case it was the computer that stalled.
+            # Check the time first and listen once more: the computer may have stalled, and not Grbl.
             late = self._clock.now() > deadline_s
             self.listen(wait=True)
             self.feed()

@@ -40,7 +40,7 @@ _OPEN_ADVICE = {
 
 class _Handle(USBTransportHandle):  # type: ignore[misc]
     def __del__(self) -> None:
-        """The library's would reset the device, even after it has been opened again."""
+        """Do nothing. The library's finaliser resets the device, even after it has been opened again."""
 
 
 def _open(serial_number: str | None, backend: Any) -> Any:
@@ -91,16 +91,20 @@ def _opened(candidate: Any) -> Any:
 
 
 class OceanSpectrometer:
-    """`vouch` is called after each fresh frame, and raises if the frame's direction is in doubt."""
+    """`confirm_direction` is called after each fresh frame, and raises if the prisms have strayed."""
 
     def __init__(
         self,
         settings: SpectrometerConfig,
         clock: Clock,
         backend: Any = None,
-        vouch: Callable[[], None] = lambda: None,
+        confirm_direction: Callable[[], None] = lambda: None,
     ) -> None:
-        self._stale_frames, self._clock, self._vouch = settings.stale_frames, clock, vouch
+        self._stale_frames, self._clock, self._confirm_direction = (
+            settings.stale_frames,
+            clock,
+            confirm_direction,
+        )
         self._device = _open(settings.serial_number, backend)
         self._feature, self._usb = self._device.f.spectrometer, self._device._raw_device.pyusb_device
         self._read_raw, self._feature._get_spectrum_raw = self._feature._get_spectrum_raw, self._read_in_sync
@@ -132,7 +136,7 @@ class OceanSpectrometer:
         scale = feature._normalization_value * math.ceil(full_scale / 65535)  # 18-bit counts lose 2 bits
         shortest_us, longest_us = feature.get_integration_time_micros_limits()
         shortest_ms = max(shortest_us / 1000, MIN_EXPOSURE_MS)
-        whole_ms_only = feature._integration_time_base == 1000  # the USB2000, HR2000 and QE65000, for some
+        whole_ms_only = feature._integration_time_base == 1000  # such as the USB2000, HR2000 and QE65000
         return SpectrometerInfo(
             model=self._device.model,
             serial_number=self._device.serial_number,
@@ -188,7 +192,7 @@ class OceanSpectrometer:
             if frame.received_s < earliest_s:  # too soon to be fresh, whatever the config says
                 frame = self.read_next()
         self._longest_under_way_ms, self._usb.default_timeout = 0.0, _GRACE_MS
-        self._vouch()
+        self._confirm_direction()
         return frame
 
     def read_next(self) -> Frame:

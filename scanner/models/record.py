@@ -110,13 +110,13 @@ class ScanRecord(ScanSettings):
             }
         )
 
-    def counted(self, pixels_on_disk: int, measured: bool = False) -> Self:
+    def counted(self, pixels_on_disk: int, measured: bool) -> Self:
         return self.model_copy(update={"pixels_done": pixels_on_disk, "measured": measured})
 
     def asked_to_stop(self, state: Stop | None) -> Self:
         return self.model_copy(update={"stopping": state})
 
-    def with_worker(self, processing: bool = False, comparing: bool = False) -> Self:
+    def with_worker(self, processing: bool, comparing: bool = False) -> Self:
         """Return the record with the work that is left for the restoration worker."""
         return self.model_copy(update={"processing": processing, "comparing": comparing})
 

@@ -26,7 +26,7 @@ def table_csv(
     paths: Iterable[Path],
     named: Collection[Path],
     options: TableOptions,
-    warn: Callable[[str], object] = bool,
+    warn: Callable[[str], object] = lambda _: None,
 ) -> str:
     """Return the table of these scans and cube files as CSV. Only one cube is held at a time.
 

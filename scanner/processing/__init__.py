@@ -1,10 +1,10 @@
 """From raw.h5 to calibrated frames, the two cubes and the verdict."""
 
 from scanner.processing.detector import SATURATED_SHARE, Detector, Signals
+from scanner.processing.judging import MAX_UNWATCHED_DRIFT
 from scanner.processing.measured_cube import live_cube, measure_cube
 from scanner.processing.pipeline import ProcessingChoices, compare_methods, process_scan, publish_measured
 from scanner.processing.radiometry import panel_table
-from scanner.processing.verdict import MAX_UNWATCHED_DRIFT
 
 __all__ = [
     "MAX_UNWATCHED_DRIFT",

@@ -48,8 +48,7 @@ def measure_cube(
         register_bands(layers, radiometry.wavelengths_nm, grid, Risley(header.pointing))
     flags[~raw.done] |= FlagBits(Flag.MISSING)
     flags[lost] |= FlagBits(Flag.MISSING)
-    # A swept pixel beside a lost one has frames on one side only.
-    flags[binary_dilation(lost, [[1, 1, 1]]) if header.mode == "sweep" else lost] |= FlagBits(Flag.DAMAGED)
+    flags[_spoilt_by_damage(raw, lost)] |= FlagBits(Flag.DAMAGED)
     flags[_on_panel(raw)] |= FlagBits(Flag.PANEL)
     if quantity != "scene":
         flags[:, :, ~radiometry.has_white] |= FlagBits(Flag.NO_WHITE)
@@ -104,6 +103,15 @@ def _on_grid(
 
     in_parallel(fill, range(len(rows)))
     return cube
+
+
+def _spoilt_by_damage(raw: RawScan, lost: Array) -> Array:
+    """Return the lost pixels and, in a sweep, all that would have been resampled from a damaged frame."""
+    if raw.header.mode == "step":
+        return lost
+    touched, damaged = lost.copy(), raw.damaged_scene
+    touched[damaged["row"], damaged["col"].clip(0, raw.header.grid.cols - 1)] = True
+    return np.asarray(binary_dilation(touched, [[1, 1, 1]]))
 
 
 def _on_panel(raw: RawScan) -> Array:

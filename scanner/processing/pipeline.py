@@ -10,8 +10,8 @@ import restore
 from hscube.cube import Cube
 from hscube.errors import InputError
 from scanner.models import MethodComparison, RestorationFailed, Verdict
+from scanner.processing.judging import judge
 from scanner.processing.measured_cube import measure_cube
-from scanner.processing.verdict import judge
 from scanner.store import Header, ScanFolder, StoredWhite, compact
 
 log = logging.getLogger(__name__)
@@ -35,21 +35,21 @@ def process_scan(
     Where there are none, the measured cube is published first, and stays if `RestorationFailed` is raised.
     """
     with folder.locked(), ThreadPoolExecutor(1) as disk:  # restoration uses one core, and this the other
-        replaces = folder.results().is_whole
-        if replaces and not overwrite:
+        has_results = folder.results().is_whole
+        if has_results and not overwrite:
             raise InputError(f"{folder.path} has results already. Add --overwrite to replace them.")
         method, weights = _method_and_weights(folder.raw().header, choices)
         measured, verdict = _judged(folder, choices)
-        first = None if replaces else disk.submit(folder.publish, [measured], choices.panel_file)
+        early = None if has_results else disk.submit(folder.publish, [measured], choices.panel_file)
         if compact_raw:
             disk.submit(_compact_if_possible, folder)
         try:
             restored = _restored(measured, method, weights)
         finally:
-            if first:
-                first.result()
+            if early:
+                early.result()
         folder.publish(
-            [measured, restored] if replaces else [restored], choices.panel_file if replaces else None
+            [measured, restored] if has_results else [restored], choices.panel_file if has_results else None
         )
     return verdict
 

@@ -68,6 +68,8 @@ class Radiometry:
         elif len(whites := raw.whites):
             signals = self.signals.of(whites, self.pixels) / self._flat(whites["direction_deg"])
             self._fit_whites(signals, whites["exposure_ms"], raw.confirmed_whites)
+        elif raw.damaged_frames:
+            raise HsscanError(f"{raw.path} is damaged, and has no usable white left. Try another copy of it.")
         else:
             raise HsscanError(
                 "The scan has no usable white, so it has no reflectance. Resume it to take one."

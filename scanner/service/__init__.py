@@ -1,7 +1,7 @@
 """The queue, the device supervisor and the workers."""
 
-from scanner.service.checkup import run_checks
 from scanner.service.daemon import VERSION, ScanService
+from scanner.service.doctor import run_checks
 from scanner.service.foreground import (
     capture_now,
     estimate,

@@ -1,6 +1,7 @@
 """The daemon's scans: each one's record, in memory and in its folder, joined to its results on request."""
 
 import logging
+import secrets
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -26,6 +27,7 @@ from scanner.store import Results, ScanFolder
 
 _SHORTEST_ID_PART = 6  # a plot's name, such as A7 or 12, occurs in many ids by chance
 RESUME_IF_THERE = "Resume if the scanner stands at the right plot."
+COPIED_IN_UNFINISHED = f"This scan is unfinished. {RESUME_IF_THERE}"
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +36,7 @@ class _FolderFacts(NamedTuple):
     """What was read from a scan's folder, which holds for as long as its signature stays the same."""
 
     signature: object
-    labels: Labels | None  # None where the file is missing or damaged
+    labels: Labels
     results: Results
     comparison: MethodComparison | None
     files: tuple[str, ...]
@@ -87,19 +89,26 @@ class Catalogue:
         return [scan for scan in found if scan.state == state] if state else list(found)
 
     def with_results(self, record: ScanRecord) -> Scan:
-        """Join a record to what its folder holds now. A running scan's earlier results are about to lapse."""
+        """Join a record to what its folder holds now. A running scan shows no earlier results."""
         facts, shown = self._facts_of(record), record.state != "running"
         message = " ".join([record.message, *facts.problems]).strip()
         return Scan.model_construct(
-            **dict(record.with_labels(facts.labels or record).with_message(message)),
+            **dict(record.with_labels(facts.labels).with_message(message)),
             verdict=facts.results.verdict if shown else None,
             provenance=facts.results.provenance if shown else None,
             comparison=facts.comparison if shown else None,
             files=facts.files,
         )
 
-    def is_whole(self, record: ScanRecord) -> bool:
-        return self._facts_of(record).results.is_whole
+    def is_finished_on_disk(self, record: ScanRecord) -> bool:
+        """Return whether its folder has both cubes of a scan that ran to its end."""
+        results = self._facts_of(record).results
+        return results.is_whole and (
+            record.measured or bool(results.provenance and results.provenance.complete)
+        )
+
+    def is_inferred(self, scan_id: str) -> bool:
+        return scan_id in self._inferred
 
     def pixels_on_disk(self, scan_id: str) -> int:
         """Count a scan's pixels in its file, or keep the last count if that cannot be read."""
@@ -115,14 +124,16 @@ class Catalogue:
         if known and known.signature == signature:
             return known
         results = folder.results()
-        labels, problems = None, list(results.damaged.values())
+        labels, problems = known.labels if known else record.labels, list(results.damaged.values())
         try:
-            labels = folder.labels(unsaved=record)
+            labels = folder.labels(fallback=record)
         except InputError as error:
             problems.append(f"{error} These are the last labels that could be read.")
         comparison = folder.comparison() if results.cubes else None
         facts = _FolderFacts(signature, labels, results, comparison, tuple(folder.files(results)), problems)
         self._facts[record.id] = facts
+        if record.id in self._searchable:  # they may have been edited by hand
+            self._searchable[record.id] = _searchable(labels)
         return facts
 
     def add(self, scan: ScanRecord) -> None:
@@ -135,12 +146,13 @@ class Catalogue:
         except OSError:
             shutil.rmtree(folder.path)
             raise
-        self.show(scan)
+        self.keep_in_memory(scan)
 
-    def show(self, scan: ScanRecord) -> ScanRecord:
+    def keep_in_memory(self, scan: ScanRecord) -> ScanRecord:
         """Change a record in memory only."""
-        words = (scan.name, scan.plot, scan.site, scan.crop, scan.operator, scan.notes)
-        self._scans[scan.id], self._searchable[scan.id] = scan, " ".join(words).casefold()
+        earlier, self._scans[scan.id] = self._scans.get(scan.id), scan
+        if not earlier or earlier.labels != scan.labels:
+            self._searchable[scan.id] = _searchable(scan)
         if scan.unfinished or scan.processing or scan.comparing:
             self._active[scan.id] = scan
         else:
@@ -157,7 +169,7 @@ class Catalogue:
             if scan.id not in self._unsaved:
                 log.warning("The state of scan %s could not be saved: %s", scan.id, error)
             self._unsaved.add(scan.id)
-        return self.show(scan)
+        return self.keep_in_memory(scan)
 
     def save_again(self) -> None:
         for scan_id in list(self._unsaved):
@@ -168,7 +180,8 @@ class Catalogue:
         if folder.path.exists():
             with folder.locked():  # refuses while a command is processing it
                 self._trash.mkdir(exist_ok=True)
-            folder.path.rename(self._trash / scan_id)
+            is_taken = (self._trash / scan_id).exists()  # it was copied back, and is deleted again
+            folder.path.rename(self._trash / (f"{scan_id}-{secrets.token_hex(3)}" if is_taken else scan_id))
         self.forget(scan_id)
 
     def forget(self, scan_id: str) -> None:
@@ -199,7 +212,7 @@ class Catalogue:
             except InputError as error:
                 log.warning("%s", error)
                 others[name] = f"{error} Its state was worked out from its other files."
-        taken = [self.show(record) for record in sorted(stored, key=lambda scan: scan.number)]
+        taken = [self.keep_in_memory(record) for record in sorted(stored, key=lambda scan: scan.number)]
         return taken + [self._infer(name, problem) for name, problem in others.items()]
 
     def _infer(self, name: str, problem: str) -> ScanRecord:
@@ -210,13 +223,19 @@ class Catalogue:
         if record.state == "done" and record.measured and not folder.has_record:
             return self.save(record)  # so that the next start need not open its raw.h5
         self._inferred[name] = signature
-        return self.show(record)
+        return self.keep_in_memory(record)
+
+
+def _searchable(labels: Labels) -> str:
+    return " ".join(
+        [labels.name, labels.plot, labels.site, labels.crop, labels.operator, labels.notes]
+    ).casefold()
 
 
 def _as_in_folder(record: ScanRecord, folder: ScanFolder) -> ScanRecord:
     """The folder's name and its labels are the user's to change, so they outrank the record's."""
     with suppress(InputError):
-        record = record.with_labels(folder.labels(unsaved=record))
+        record = record.with_labels(folder.labels(fallback=record))
     facts: dict[str, object] = {"id": folder.path.name}
     if "holds_queue" not in record.model_fields_set:  # format 1 tells such a pause only by its message
         own_pause = record.state == "paused" and not (record.held_by or record.measured)
@@ -240,7 +259,7 @@ def _inferred_record(folder: ScanFolder, number: int) -> ScanRecord:
         config, exposures_ms = Config().with_pointing(header.pointing), tuple(header.exposures_ms)
         plan = Plan(settings, config, REFERENCE_LIMITS, header.grid, header.mode, exposures_ms).estimate
         if not measured:
-            change = Change("paused", f"This scan is unfinished. {RESUME_IF_THERE}")
+            change = Change("paused", COPIED_IN_UNFINISHED)
         elif results.is_whole:
             change = Change("done")
         else:

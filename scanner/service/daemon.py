@@ -107,6 +107,7 @@ class ScanService:
 
     def capture(self, order: WhiteOrder) -> White:
         self.estimate(request := order.as_request())
+        self._require_data_folder()
         return self.whites.add(order.chosen_kind, request)
 
     def health(self) -> Health:
@@ -133,8 +134,7 @@ class ScanService:
         )
 
     def _admit(self, plan: Estimate) -> Estimate:
-        if problem := self._folder_problem():
-            raise Conflict(problem)
+        self._require_data_folder()
         limits = self.config.service
         waiting = [
             scan for scan in self._catalogue.active() if scan.state in ("queued", "running") or scan.held_by
@@ -179,8 +179,7 @@ class ScanService:
             if not self.closing.is_set():  # the next start does it again
                 self.queue.processing_failed(scan.id, error)
         else:
-            verdict = folder.results().verdict
-            log.info("Scan %s has its verdict: %s", scan.id, verdict and " ".join(verdict.lines()))
+            log.info("Scan %s has its verdict: %s", scan.id, " ".join(folder.results().verdict_lines()))
             self.queue.processed(scan.id)
 
     def _compare(self, scan: ScanRecord, folder: ScanFolder) -> None:
@@ -200,6 +199,10 @@ class ScanService:
                 self._catalogue.save_again()
             self.queue.follow_folders()
             self.queue.follow_results()
+
+    def _require_data_folder(self) -> None:
+        if problem := self._folder_problem():
+            raise Conflict(problem)
 
     def _folder_problem(self) -> str:
         with suppress(OSError):

@@ -1,5 +1,6 @@
 """One scan or one reference with no daemon: the same device process, recovery and worker, but no queue."""
 
+import logging
 import os
 import threading
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 import restore
-from hscube.errors import InputError
+from hscube.errors import HsscanError, InputError
 from scanner.devices import RigOptions
 from scanner.geometry import plan_scan
 from scanner.models import Control, Estimate, NeedsUser, ReferenceKind, ScanSettings, Stopped
@@ -21,6 +22,8 @@ from scanner.service.worker import Worker
 from scanner.store import References, ScanFolder, nearest_existing, require_room
 
 LOOK_AGAIN_S = 0.1
+
+log = logging.getLogger(__name__)
 
 
 def estimate(request: ScanSettings, options: RigOptions, can_stream: bool = True) -> Estimate:
@@ -57,7 +60,7 @@ def request_to_finish(folder: ScanFolder) -> ScanSettings:
         raise InputError(
             f"The scan in {folder.path} is complete. `hsscan process` computes its results again."
         )
-    return raw.header.request.model_copy(update=dict(folder.labels(unsaved=raw.header.request)))
+    return raw.header.request.model_copy(update=dict(folder.labels(fallback=raw.header.request)))
 
 
 def scan_into(
@@ -85,7 +88,10 @@ def scan_into(
             worker.process(folder, None, True, operator.stop_requested)
             if request.has_several_exposures:
                 operator.announce("comparing the methods")
-                worker.compare(folder, operator.stop_requested)
+                try:
+                    worker.compare(folder, operator.stop_requested)
+                except (HsscanError, OSError) as error:  # the scan is done without it
+                    log.warning("The methods were not compared: %s", error)
 
 
 def _measure(

@@ -76,7 +76,10 @@ class RigLoop:
         every_s = self._config.light.white_every_s
         if every_s and self._devices.connected and time.monotonic() >= self._white_due_s:
             self._white_due_s = time.monotonic() + every_s
-            self._whites.add("panel", ScanRequest())
+            if (
+                self._catalogue.root.exists()
+            ):  # a white must not create anew a data folder that has been moved
+                self._whites.add("panel", ScanRequest())
 
     def _scan(self, scan: ScanRecord, confirmed: bool) -> None:
         folder = self._catalogue.folder(scan.id)
@@ -99,7 +102,7 @@ class RigLoop:
                 lambda: self._closing.is_set() or bool(self._catalogue[scan.id].stopping),
             )
         except Stopped:
-            return Change("queued")  # unless the user asked for another state, and still does
+            return Change("queued")  # the queue puts in the pause or the cancel that the user asked for
         except DevicesMissing as error:
             message = f"{error} The scan goes on by itself once the devices answer."
             return Change("paused", message, resumes_itself=True)

@@ -25,11 +25,13 @@ from scanner.models import (
     Stop,
     disk_advice,
 )
-from scanner.service.catalogue import RESUME_IF_THERE, Catalogue
+from scanner.service.catalogue import COPIED_IN_UNFINISHED, RESUME_IF_THERE, Catalogue
 from scanner.service.logs import scan_log
 from scanner.service.outage import MAX_OUTAGE_S, TOO_LONG, real_time_s
 
 STOP_WAIT_S = 1.0  # about two pixels: long enough for the answer to show the new state as a rule
+
+_PROCESSING_FAILED = "Processing failed:"
 
 log = logging.getLogger(__name__)
 
@@ -124,10 +126,9 @@ class ScanQueue:
             return
         with self.changed:
             for scan in self._scans.take_in(new):
-                if scan.state in ("queued", "running") or scan.resumes_itself or scan.held_by:
-                    self._enter(
-                        scan, Change("paused", f"This scan was copied in unfinished. {RESUME_IF_THERE}")
-                    )
+                if scan.unfinished and not self._scans.is_inferred(scan.id):  # its record is another daemon's
+                    counted = scan.counted(self._scans.pixels_on_disk(scan.id), scan.measured)
+                    self._enter(counted, Change("paused", COPIED_IN_UNFINISHED))
             for scan in self._scans.all():
                 if scan.id in gone and scan.at_rest:
                     self._scans.forget(scan.id)
@@ -135,12 +136,14 @@ class ScanQueue:
                     self._hand_over_hold(scan.id, "moved away")
 
     def follow_results(self) -> None:
-        """Call a scan done whose processing failed here, but has since succeeded on the command line."""
+        """Call a scan done that stopped short here, but has since been finished on the command line."""
         for scan in self._scans.all():
-            if scan.state == "failed" and scan.measured and scan.at_rest and self._scans.is_whole(scan):
+            stopped_short = scan.state == ("failed" if scan.measured else "paused")
+            if stopped_short and scan.at_rest and self._scans.is_finished_on_disk(scan):
                 with self.changed:
                     if scan in self._scans.all():
-                        self._enter(scan, Change("done"))
+                        self._enter(scan.counted(scan.pixels_total, measured=True), Change("done"))
+                        self._hand_over_hold(scan.id, "finished elsewhere")
 
     # What the rig's thread does.
 
@@ -153,12 +156,12 @@ class ScanQueue:
                     confirmed = scan.id in self._confirmed
                     self._confirmed.discard(scan.id)
                     self._due_s[scan.id] = now_s  # the next of its series counts from here
-                    return self._enter(scan.with_worker(), Change("running")), confirmed
+                    return self._enter(scan.with_worker(processing=False), Change("running")), confirmed
             return None
 
     def advance(self, scan_id: str, progress: Progress) -> None:
         with self.changed:
-            self._scans.show(self._scans[scan_id].advanced(progress))
+            self._scans.keep_in_memory(self._scans[scan_id].advanced(progress))
 
     def finish(self, scan_id: str, change: Change, pixels_on_disk: int) -> None:
         """End a run in the state that the rig reached, unless the user has asked for another meanwhile."""
@@ -202,7 +205,7 @@ class ScanQueue:
     def processed(self, scan_id: str) -> None:
         with self.changed:
             scan = self._end_processing(scan_id)
-            scan = scan.with_worker(comparing=scan.has_several_exposures)
+            scan = scan.with_worker(processing=False, comparing=scan.has_several_exposures)
             if scan.measured and scan.state in ("restoring", "failed", "done"):
                 self._enter(scan, Change("done"))
             else:
@@ -210,9 +213,9 @@ class ScanQueue:
 
     def processing_failed(self, scan_id: str, error: Exception) -> None:
         with self.changed:
-            scan = self._end_processing(scan_id).with_worker()
+            scan = self._end_processing(scan_id).with_worker(processing=False)
             if scan.state != "restoring":
-                self._scans.save(scan.with_message(f"Processing failed: {error}"))
+                self._scans.save(scan.with_message(f"{scan.message} {_PROCESSING_FAILED} {error}".strip()))
             elif isinstance(error, OSError):
                 self._enter(scan, Change("paused", f"{disk_advice(error)} Then resume."))
             elif isinstance(error, RestorationFailed):
@@ -234,7 +237,7 @@ class ScanQueue:
                 if scan.state == "running":
                     with scan_log(self._scans.folder(scan.id)):
                         log.warning("The daemon ended during scan %s without stopping it: a crash.", scan.id)
-                    counted = scan.counted(self._scans.pixels_on_disk(scan.id))
+                    counted = scan.counted(self._scans.pixels_on_disk(scan.id), measured=False)
                     scan = self._enter(counted, Change(scan.stopping or "queued"))
                 if scan.state == "queued" and scan.due_at and scan.repeat:
                     wait_s = (scan.due_at - datetime.now(UTC)).total_seconds()
@@ -245,9 +248,11 @@ class ScanQueue:
                 self.hold_after_outage()
 
     def _end_processing(self, scan_id: str) -> ScanRecord:
+        """Return the scan without what an earlier attempt to process it has added to its message."""
         self._methods.pop(scan_id, None)
         self.changed.notify_all()
-        return self._scans[scan_id]
+        scan = self._scans[scan_id]
+        return scan.with_message(scan.message.partition(_PROCESSING_FAILED)[0].strip())
 
     def _create(
         self,

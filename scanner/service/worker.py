@@ -48,13 +48,17 @@ class _Host:
         compare_methods(folder, ProcessingChoices())
 
 
+def _start_child() -> Child[_Host]:
+    return Child("The restoration worker", _Host)
+
+
 class Worker:
     """One thread uses it, and any may read `state` and `problem`."""
 
     def __init__(self) -> None:
         self.state: WorkerState = "warming"
         self.problem = ""
-        self._child = Child("The restoration worker", _Host)
+        self._child = _start_child()
 
     def keep_warm(self, should_stop: Callable[[], bool]) -> None:
         """Load the denoiser, in a new process if the last has died. A failure is retried by the next scan."""
@@ -111,5 +115,5 @@ class Worker:
     def _call(self, job: Callable[[_Host], None], should_stop: Callable[[], bool]) -> None:
         if not self._child.is_alive():
             self._child.kill()
-            self._child = Child("The restoration worker", _Host)
+            self._child = _start_child()
         self._child.call(job, PATIENCE, should_stop)

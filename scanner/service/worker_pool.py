@@ -58,7 +58,7 @@ class WorkerPool:
 
     async def warm_up(self) -> None:
         if self._pool is None and not self._waiting:
-            await self.run(bool)
+            await self.run(os.getpid)  # any job starts the process
 
     def close(self) -> None:
         if self._pool:

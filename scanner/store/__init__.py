@@ -14,6 +14,7 @@ from scanner.store.layout import (
     create_raw_file,
     frame_cols,
 )
+from scanner.store.loading import CubeLocation, LoadedCube, cached_cube, find_cubes, load_cube, locate_cube
 from scanner.store.raw import RawScan
 from scanner.store.references import (
     CameraMount,
@@ -24,7 +25,6 @@ from scanner.store.references import (
     read_white,
     utc_datetime,
 )
-from scanner.store.results import CubeLocation, LoadedCube, cached_cube, find_cubes, load_cube, locate_cube
 from scanner.store.writer import RawWriter
 
 __all__ = [

@@ -12,12 +12,22 @@ import numpy as np
 from hscube.atomic import replacing
 from hscube.cube import Array
 from hscube.formats.compression import write_compressed
-from scanner.store.layout import FrameKind, counts_crcs, group_of, label_datasets, record_crcs, write_header
+from scanner.store.layout import (
+    STRUCTURE_BYTES,
+    FrameKind,
+    counts_crcs,
+    group_of,
+    label_datasets,
+    note_closing,
+    record_crcs,
+    write_header,
+)
 from scanner.store.raw import RawScan, all_spectrometers
 
-_FRAMES_IN_A_CHUNK = 32  # a damaged byte costs its whole chunk
-_RECORDS_IN_A_CHUNK = 256
-_INDEX_BYTES_PER_FRAME, _OTHER_STRUCTURE_BYTES = 8, 100_000
+# A damaged byte costs its whole chunk. So each frame outside the cells, such as a white, has a chunk to
+# itself, and the records are not compressed at all.
+_CELLS_IN_A_CHUNK = 32
+_INDEX_BYTES_PER_FRAME = 24  # allows for a third of the frames to lie outside the cells
 
 
 def compact(path: Path) -> None:
@@ -46,17 +56,16 @@ def _write_checked(source: Path, target: Path) -> None:
 
 def _write(raws: list[RawScan], path: Path) -> None:
     first = raws[0]
-    # The file's structure stays together at its start, so that damage further on costs only frames.
-    structure_bytes = _OTHER_STRUCTURE_BYTES + _INDEX_BYTES_PER_FRAME * sum(raw.frame_count for raw in raws)
+    structure_bytes = STRUCTURE_BYTES + _INDEX_BYTES_PER_FRAME * sum(raw.frame_count for raw in raws)
     with h5py.File(path, "w", libver=("earliest", "v110"), meta_block_size=structure_bytes) as file:
         write_header(file, first.header, [raw.corrections for raw in raws])
-        file.attrs["duration_s"] = first.duration_s
+        note_closing(file, first.duration_s, [raw.frame_count for raw in raws])
         file["done"] = first.done.astype(np.uint8)
         write_compressed(file, "scan/journal", np.frombuffer(first.journal + b"\0", np.uint8))
         for raw in raws:
             _write_frames(file, raw)
         pixels = first.header.counts_shape[3]
-        write_compressed(file, "counts", first.cell_counts, (1, 1, _FRAMES_IN_A_CHUNK, pixels))
+        write_compressed(file, "counts", first.cell_counts, (1, 1, _CELLS_IN_A_CHUNK, pixels))
         label_datasets(file)
 
 
@@ -70,9 +79,9 @@ def _write_frames(file: h5py.File, raw: RawScan) -> None:
     cell_count = raw.done.size if shares_cells else 0
     table["slot"][in_slots] = np.where(cells >= 0, cells, cell_count + np.cumsum(cells < 0) - 1)
     table["record_crc"] = record_crcs(table)
-    write_compressed(file, f"{group}frames/record", table, (_RECORDS_IN_A_CHUNK,))
+    file[f"{group}frames/record"] = table
     name = "frames/others" if shares_cells else f"{group}frames/counts"
-    write_compressed(file, name, others, (_FRAMES_IN_A_CHUNK, pixels))
+    write_compressed(file, name, others, (1, pixels))
     if shares_cells:
         layout = h5py.VirtualLayout((cell_count + len(others), pixels), "<u2")
         layout[:cell_count] = h5py.VirtualSource(".", "/counts", raw.cell_counts.shape)

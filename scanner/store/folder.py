@@ -2,6 +2,7 @@
 
 import json
 import math
+import secrets
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,7 +17,7 @@ from hscube.atomic import discard_leftovers, replacing, replacing_together
 from hscube.cube import Cube
 from hscube.errors import InputError
 from hscube.formats import hdf5
-from hscube.formats.stored import plain_attrs
+from hscube.formats.stored_numbers import plain_attrs
 from scanner.models import (
     FORMAT_VERSION,
     Conflict,
@@ -44,7 +45,7 @@ _COMPARISON_JSON = TypeAdapter(MethodComparison)
 class _LabelsFile(Labels):
     """Keys that a user or a later release has added are kept when the file is written again."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)  # a plot typed as 12 is "12"
     format_version: int = FORMAT_VERSION
 
 
@@ -62,6 +63,9 @@ class Results:
     def is_whole(self) -> bool:
         return len(self.cubes) == len(CUBE_FILES)
 
+    def verdict_lines(self) -> list[str]:
+        return self.verdict.lines() if self.verdict else []
+
 
 @dataclass(frozen=True)
 class ScanFolder:
@@ -73,10 +77,9 @@ class ScanFolder:
     def owning(cls, file: Path) -> Self | None:
         """Return the scan that keeps one of its own files at this path, whether or not it exists yet."""
         file = file.resolve()
-        folder = file.parent.parent if file.parent.name == _PANEL else file.parent
-        is_reserved = folder != file.parent or file.name.lower() in _OWN_FILES
-        is_scan = any((folder / name).exists() for name in (_RAW, _LABELS, _RECORD))
-        return cls(folder) if is_reserved and is_scan else None
+        candidates = [file.parent] if file.name.lower() in _OWN_FILES else []
+        candidates += [file.parent.parent] if file.parent.name == _PANEL else []
+        return next((cls(folder) for folder in candidates if _has_any(folder, _RAW, _LABELS, _RECORD)), None)
 
     @property
     def name(self) -> str:
@@ -97,11 +100,11 @@ class ScanFolder:
 
     @property
     def has_record(self) -> bool:
-        return (self.path / _RECORD).exists()
+        return _has_any(self.path, _RECORD)
 
     @property
     def holds_data(self) -> bool:
-        return any((self.path / name).exists() for name in (_RAW, *CUBE_FILES.values()))
+        return _has_any(self.path, _RAW, *CUBE_FILES.values())
 
     def signature(self) -> tuple[tuple[int, int, int] | None, ...]:
         """Return a value that changes whenever any of the scan's files does."""
@@ -151,13 +154,18 @@ class ScanFolder:
 
     # The user's labels, and the daemon's record.
 
-    def labels(self, unsaved: Labels | None = None) -> Labels:
-        """Return the labels, or `unsaved` where the folder has none."""
-        return (self._read_json(_LABELS, _LabelsFile) or unsaved or Labels()).labels
+    def labels(self, fallback: Labels | None = None) -> Labels:
+        """Return the labels, or `fallback` where the folder has none."""
+        return (self._read_json(_LABELS, _LabelsFile) or fallback or Labels()).labels
 
-    def relabel(self, changes: Labels, unsaved: Labels | None = None) -> Labels:
-        """Store the labels that are set in `changes`, and keep the others as the file has them."""
-        stored = self._read_json(_LABELS, _LabelsFile) or _LabelsFile(**dict((unsaved or Labels()).labels))
+    def relabel(self, changes: Labels, fallback: Labels | None = None) -> Labels:
+        """Store the labels that are set in `changes`, and keep the others. A damaged file is set aside."""
+        try:
+            stored = self._read_json(_LABELS, _LabelsFile)
+        except InputError:
+            stored = None
+            (self.path / _LABELS).rename(self.path / f"labels-damaged-{secrets.token_hex(3)}.json")
+        stored = stored or _LabelsFile(**dict((fallback or Labels()).labels))
         changed = changes.model_fields_set & set(Labels.model_fields)
         stored = stored.model_copy(update={name: getattr(changes, name) for name in changed})
         self._write_text(_LABELS, stored.model_dump_json(indent=1))
@@ -177,7 +185,7 @@ class ScanFolder:
             return None
         except (ValidationError, OSError) as error:
             reason = explain(error) if isinstance(error, ValidationError) else error.strerror
-            raise InputError(f"{path} cannot be read as JSON in UTF-8: {reason}.") from error
+            raise InputError(f"{path} cannot be read ({reason}). It must be JSON in UTF-8.") from error
 
     def _write_text(self, name: str, text: str) -> None:
         with replacing(self.path / name) as temporary:
@@ -291,6 +299,11 @@ class ScanFolder:
 
     def publish_comparison(self, comparison: MethodComparison) -> None:
         self._write_text(_COMPARISON, json.dumps(comparison, indent=1))
+
+
+def _has_any(folder: Path, *names: str) -> bool:
+    """A folder that may not be read, such as lost+found, has none."""
+    return any(file_signature(folder / name) for name in names)
 
 
 def file_signature(path: Path) -> tuple[int, int, int] | None:

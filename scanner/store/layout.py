@@ -37,6 +37,8 @@ from scanner.models import (
 
 AXES = ("exposure", "row", "col", "wavelength")
 JOURNAL_BYTES = 2**19
+# Room at a file's start for HDF5's own structure, so that damage further on costs only frames.
+STRUCTURE_BYTES = 100_000
 
 
 class FrameKind(IntEnum):
@@ -161,7 +163,8 @@ def create_raw_file(
     path: Path, header: Header, corrections: Sequence[Corrections], slots: Sequence[int]
 ) -> None:
     """Write a raw.h5 with no frame in it. `slots` is each spectrometer's room for frames outside `counts`."""
-    with h5py.File(path, "w", libver="earliest", alignment_threshold=1024, alignment_interval=4096) as file:
+    aligned = {"alignment_threshold": 1024, "alignment_interval": 4096}
+    with h5py.File(path, "w", libver="earliest", meta_block_size=STRUCTURE_BYTES, **aligned) as file:
         write_header(file, header, corrections)
         _allocate(file, "done", header.counts_shape[1:3], "u1")
         _allocate(file, "scan/journal", (JOURNAL_BYTES,), "u1")
@@ -176,6 +179,7 @@ def create_raw_file(
 def write_header(file: h5py.File, header: Header, corrections: Sequence[Corrections]) -> None:
     """Write all that is fixed when a scan begins."""
     file.attrs.update(format_version=FORMAT_VERSION, duration_s=0.0, started_utc=header.started_utc)
+    file.attrs["frame_counts"] = np.zeros(len(header.spectrometers), np.int64)
     file["scan/header"] = header.model_dump_json()
     scales = (header.exposures_ms, np.arange(header.grid.rows), np.arange(header.grid.cols))
     for name, values, units in zip(AXES, scales, ("ms", "1", "1"), strict=False):
@@ -184,6 +188,12 @@ def write_header(file: h5py.File, header: Header, corrections: Sequence[Correcti
         file.create_dataset(f"{group_of(index)}wavelength", data=info.wavelengths_nm).attrs["units"] = "nm"
         for name, values in asdict(own).items():  # gzip's own checksum shows any damage to these
             write_compressed(file, f"{group_of(index)}corrections/{name}", values)
+
+
+def note_closing(file: h5py.File, duration_s: float, frame_counts: Sequence[int]) -> None:
+    """Change two attributes in place, which leaves the file's structure as it is."""
+    file.attrs.modify("duration_s", duration_s)
+    file.attrs.modify("frame_counts", frame_counts)
 
 
 def label_datasets(file: h5py.File) -> None:

@@ -74,7 +74,9 @@ class RawScan:
         self.slots = len(file[f"{group}frames/counts"])
         self.done: Array = file["done"][()].astype(bool)  # first: whatever it marks was written before it
         table = _salvaged(file[f"{group}frames/record"])
-        self._stored_table = table[: np.flatnonzero(table["kind"]).max(initial=-1) + 1]
+        # The count from the last closing shows records that have been blanked at the table's end.
+        closed_count = file.attrs["frame_counts"][self.spectrometer] if self.format_version > 1 else 0
+        self._stored_table = table[: max(np.flatnonzero(table["kind"]).max(initial=-1) + 1, closed_count)]
         journal = _salvaged(file["scan/journal"]).tobytes().partition(b"\0")[0]
         self.journal = journal[: journal.rfind(b"\n") + 1]  # a crash may have cut the last line
 
@@ -162,13 +164,20 @@ class RawScan:
     def damaged_frames(self) -> int:
         return int(self._usable_and_damaged[1].sum())
 
+    @property
+    def damaged_scene(self) -> Array:
+        """The records of the scene's frames whose counts are damaged."""
+        damaged = self.table[self._usable_and_damaged[1] & self.readable]
+        return np.asarray(damaged[damaged["kind"] != FrameKind.WHITE])
+
     @cached_property
     def records(self) -> Array:
         """The records of the frames that can be used, in order of time."""
         usable, damaged = self._usable_and_damaged
         table = self.table.copy()
         is_white = table["kind"] == FrameKind.WHITE
-        # A white's `steady` speaks of the white before it. If that one is lost, it must have been steady too.
+        # `steady` links a white to the one before it. Across a lost white, the link holds only if that
+        # white is known to have been steady itself.
         breaks = np.flatnonzero(~self.readable | (damaged & is_white & (table["steady"] == 0)))
         whites = np.flatnonzero(usable & is_white)
         following = np.searchsorted(whites, breaks)
@@ -230,7 +239,8 @@ class RawScan:
     @property
     def duration_s(self) -> float:
         """The attribute is written when the file is closed, so after a crash the frames know better."""
-        return max(self._closed_duration_s, float(self._stored_table["elapsed_s"].max(initial=0)))
+        records = self._stored_table if self.format_version == 1 else self.table[self.readable]
+        return max(self._closed_duration_s, float(records["elapsed_s"].max(initial=0)))
 
     @property
     def segments(self) -> int:

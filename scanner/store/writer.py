@@ -21,6 +21,7 @@ from scanner.store.layout import (
     counts_crcs,
     create_raw_file,
     group_of,
+    note_closing,
     record_crcs,
 )
 from scanner.store.raw import RawScan, all_spectrometers
@@ -189,7 +190,7 @@ class RawWriter:
             self.flush()
         with self._path.open("r+b") as stream:
             with h5py.File(stream, "r+") as file:
-                file.attrs.modify("duration_s", duration_s)  # in place: the structure stays as it is
+                note_closing(file, duration_s, [table.next_record for table in self._tables])
             stream.flush()
             os.fsync(stream.fileno())
 
@@ -222,6 +223,6 @@ def _copy(raws: list[RawScan], path: Path, more_slots: Mapping[int, int]) -> Non
         group = group_of(raw.spectrometer)
         contents |= {f"{group}frames/record": raw.table, f"{group}frames/counts": raw.slot_counts}
     with h5py.File(path, "r+") as file:
-        file.attrs.modify("duration_s", first.duration_s)
+        note_closing(file, first.duration_s, [raw.frame_count for raw in raws])
         for name, values in contents.items():
             file[name][: len(values)] = values

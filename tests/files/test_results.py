@@ -15,7 +15,7 @@ from scanner.analysis import compute_index
 from scanner.analysis.canopy import vegetation_mask
 from scanner.models import Labels
 from scanner.outputs.export import file_stem
-from scanner.processing.verdict import judge
+from scanner.processing.judging import judge
 from scanner.store import ScanFolder, load_cube
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "../x", '@a";=2+2\n-3', "{{ 7 * 7 }}"]

@@ -6,7 +6,7 @@ import pytest
 from hscube.crop import crop_scene
 from hscube.formats import read_cube, write_cube
 from scanner.analysis.unusual import unusual_pixels
-from scanner.processing.verdict import judge
+from scanner.processing.judging import judge
 from testkit.rig import BenchRig, compute_reflectance
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hscube.cube import Cube, Flag
-from scanner.processing.verdict import judge
+from scanner.processing.judging import judge
 
 
 def scan(level=0.3, noise=0.02, **attrs):

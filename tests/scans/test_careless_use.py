@@ -60,6 +60,7 @@ def contents(folder):
         "restore other --out scan/restored.h5 --overwrite",
         "convert other scan/Reflectance.h5",
         "convert other scan/panel/table.csv",
+        "convert other panel/restored.h5 --overwrite",
         "convert other link.h5 --overwrite",
         "convert cube.npz cube.npz --overwrite",
         "convert bare.hdr bare.hdr --overwrite",
@@ -71,7 +72,7 @@ def contents(folder):
     ],
 )
 def test_a_slip_is_refused_and_changes_nothing(scan, line, capsys):
-    shutil.copytree(scan, "other")
+    shutil.copytree(scan, "other"), shutil.copytree(scan, "panel")
     Path("link.h5").symlink_to(scan / "restored.h5")
     for name in ("cube.npz", "bare.hdr", "pair.hdr"):
         write_cube(name, read_cube(scan))

@@ -8,7 +8,7 @@ from hscube.cube import Cube, Flag
 from scanner.acquire import run_scan
 from scanner.devices import DeviceError, open_rig
 from scanner.models import NeedsUser, ScanRequest, Stopped, Unattended
-from scanner.processing.verdict import judge
+from scanner.processing.judging import judge
 from scanner.store import FrameKind, RawWriter, ScanFolder
 from scanner.store.layout import counts_crcs, record_crcs
 from testkit.rig import compute_reflectance, raw_of

@@ -24,8 +24,8 @@ from scanner.cli.main import run
 from scanner.geometry import Risley
 from scanner.models import Labels, Stopped
 from scanner.processing.frames import calibrate_frames
+from scanner.processing.judging import judge
 from scanner.processing.radiometry import Radiometry
-from scanner.processing.verdict import judge
 from scanner.store import Corrections, RawScan, RawWriter, ScanFolder, compact, create_raw_file
 from scanner.store.layout import OtherSpectrometer
 from testkit.evidence import measured
@@ -249,3 +249,30 @@ def test_rounding_moves_no_value_by_over_a_sixth_of_its_sigma(values, sigma):
     assert (np.abs(rounded[known].astype(float) - values[known]) <= sigma[known].astype(float) / 5.999).all()
     np.testing.assert_array_equal(rounded[~known], values[~known])
     np.testing.assert_array_equal(np.isnan(round_sigma(sigma)), np.isnan(sigma))
+
+
+def test_one_flipped_bit_in_a_compact_white_or_record_costs_one_frame(originals, tmp_path):
+    source = originals["step", "compact"] / "raw.h5"
+    with h5py.File(source) as file:
+        places = file["frames/counts"].id.get_chunk_info(1).byte_offset, file["frames/record"].id.get_offset()
+    for place in places:
+        content = bytearray(source.read_bytes())
+        content[place + 40] ^= 1
+        (tmp_path / "raw.h5").write_bytes(content)
+        assert compute_reflectance(tmp_path).attrs["damaged_frames"] == 1
+
+
+@pytest.mark.parametrize("layout", ["live", "compact"])
+def test_blanked_records_at_the_tables_end_count_as_damage(originals, tmp_path, layout):
+    folder = shutil.copytree(originals["sweep", layout], tmp_path / "scan")
+    raw = raw_of(folder)
+    blank(folder / "raw.h5", raw.offsets["frames/record"] + 128 * (raw.frame_count - 32), 128 * 32)
+    assert compute_reflectance(folder).attrs["damaged_frames"] == 32
+
+
+def test_zeros_just_past_the_cells_of_an_unfinished_file_spare_its_structure(originals, tmp_path):
+    folder = shutil.copytree(originals["sweep", "live"], tmp_path / "scan")
+    raw = raw_of(folder)
+    cells_end = raw.offsets["counts"] + raw.cell_counts.nbytes
+    blank(folder / "raw.h5", cells_end - 4096, raw.offsets["frames/record"] - cells_end + 4096)
+    assert judge(compute_reflectance(folder)).good

@@ -4,7 +4,7 @@ import pytest
 from hscube.cube import Flag
 from scanner.models import Config, NeedsUser, PanelConfig
 from scanner.models.config import LightConfig
-from scanner.processing.verdict import judge
+from scanner.processing.judging import judge
 from scanner.store import read_white
 from testkit.rig import compute_reflectance, raw_of
 from testkit.scenes import misses_and_flags, within

@@ -84,6 +84,8 @@ def test_scans_with_lost_records_or_from_the_command_line_are_listed_with_their_
         "by-command": False,
     }
 
+    assert daemon.http.patch("/scans/no-labels", json={"crop": "okra"}).json()["message"] == ""
+    assert len(list(daemon.folder("no-labels").glob("labels-damaged-*.json"))) == 1
     for name in ("unprocessed", "no-cube"):
         daemon.tell(name, "process").raise_for_status()
         scan = daemon.wait_for(name, lambda scan: not scan["processing"])
@@ -117,6 +119,7 @@ def test_a_data_folder_that_is_moved_degrades_the_health_and_takes_no_scan(daemo
         health = until(lambda: (health := daemon.health())["status"] == "degraded" and health)
         assert "has been moved" in health["message"]
         assert daemon.http.post("/scans", json=SMALL).status_code == 409
+        assert daemon.http.post("/white").status_code == 409
         assert len(daemon.http.get("/scans").json()) == len(scans)
     finally:
         away.rename(daemon.data_dir)

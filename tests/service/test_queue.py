@@ -1,6 +1,7 @@
 """The queue's rules, with the test playing the rig and the worker."""
 
 import errno
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -217,7 +218,9 @@ TestAnyOrder.settings = settings(max_examples=40, stateful_step_count=40, deadli
 def test_labels_edited_by_hand_outlive_a_change_over_rest(daemon):
     scan_id = daemon.submit(plot="old")
     daemon.wait_done(scan_id)
-    (daemon.folder(scan_id) / "labels.json").write_text('{"plot": "by hand"}')
+    (daemon.folder(scan_id) / "labels.json").write_text('{"plot": "by hand", "site": 12}')
+    assert daemon.scan(scan_id)["site"] == "12"
+    assert [scan["id"] for scan in daemon.http.get("/scans?q=by+hand").json()] == [scan_id]
     scan = daemon.http.patch(f"/scans/{scan_id}", json={"crop": "wheat"}).json()
     assert (scan["plot"], scan["crop"]) == ("by hand", "wheat")
 
@@ -255,3 +258,13 @@ def test_cubes_come_before_comparisons_and_a_scan_is_done_before_its_own(bench):
     bench.queue.processed(first)
     assert (bench.scans[first].state, bench.scans[first].comparing) == ("done", True)
     assert bench.queue.next_for_worker()[0].id == second
+
+
+def test_a_scan_from_another_daemons_queue_neither_starts_nor_holds_this_one(bench, tmp_path):
+    other = Bench(tmp_path / "other")
+    other.add(), other.run("asks"), other.add()
+    shutil.copytree(other.scans.root, bench.scans.root, dirs_exist_ok=True)
+    bench.queue.follow_folders()
+    own = bench.add()
+    assert bench.states() == ["paused", "paused", "queued"]
+    assert bench.queue.start_next()[0].id == own

@@ -59,7 +59,7 @@ class Survey:
         return CameraMount(roll_deg=np.angle(gain, deg=True), scale=abs(gain))
 
     def pointing(self, believed: Pointing, mount: CameraMount) -> Pointing:
-        """Return the pointing that explains the pictures. Its mirror may be the other."""
+        """Return the pointing that explains the pictures. It may be mirrored the other way."""
         seen_deg = self.seen_deg * mount.scale * np.exp(1j * np.radians(mount.roll_deg))
         other = {"mirrored": not believed.mirrored, "zero_deg": tuple(np.negative(believed.zero_deg))}
         fits = [self._fit(start, seen_deg) for start in (believed, believed.model_copy(update=other))]

@@ -4,7 +4,7 @@ import numpy as np
 
 from hscube.cube import Array
 from scanner.acquire.calibration.fit import OUTWARD, SIDE_AXES, Fit, sides_of
-from scanner.acquire.panel import brightness, distance_to_edge
+from scanner.acquire.panel_search import brightness, distance_to_edge
 from scanner.acquire.probe import Probe, Reading
 from scanner.geometry import DESIGN_NM
 from scanner.models import NeedsUser

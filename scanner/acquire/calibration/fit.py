@@ -21,14 +21,14 @@ SIDE_AXES, OUTWARD = np.array([0, 0, 1, 1]), np.array([-1, 1, -1, 1])
 # A fit's values are the two zeros, the wedge, the sides, and by how much the first wedge exceeds the second.
 MOUNTING, WEDGE, SIDES, EXCESS = slice(0, 3), 2, slice(3, 7), 7
 STATED_WITHIN_DEG = 0.01  # how exact a place from the config is taken to be
-# So weak that it holds still only what nothing shows, such as a side that is out of reach.
+# This weak pull toward the start only fixes values that no point measures, such as a side out of reach.
 _START_WITHIN_DEG = np.array([30, 30, 3, 1, 1, 1, 1, 0.1])
 _LEAST_SCATTER_DEG = 1e-4
 _WEDGES_DEG = (0.5, 20.0)
 
 
 class Known(NamedTuple):
-    """What a fit takes from elsewhere than the edges."""
+    """The values that a fit takes as given, and does not measure on the edges."""
 
     sides_deg: Array | None = None
     wedge_deg: float | None = None
@@ -140,7 +140,7 @@ class Fit:
 
         def residuals(moved: Array) -> Array:
             trial = trying(moved)
-            # Or a smaller wedge would win by shrinking every miss.
+            # Scale the misses, or the fit would shrink them all by choosing a smaller wedge.
             unit_deg = scatter_deg * trial.pointing.wedge_deg / start[WEDGE]
             parts = [
                 unexplained_deg(trial) / unit_deg,

@@ -13,7 +13,7 @@ from scanner.acquire.calibration.latency import Latency, measure_latency
 from scanner.acquire.calibration.orientation import oriented
 from scanner.acquire.calibration.wedge import Scale, settle_scale
 from scanner.acquire.heartbeat import Heartbeat
-from scanner.acquire.panel import locate_panel
+from scanner.acquire.panel_search import locate_panel
 from scanner.acquire.probe import Probe
 from scanner.acquire.setup import stored_dark
 from scanner.devices import Rig, RigOptions, StreamingMotors, with_panel
