@@ -52,7 +52,7 @@ def main(arguments: list[str]) -> int:
     if arguments[:1] == ["test"]:
         prepare(".[dev]")
         return subprocess.call(
-            [PYTHON, "-m", "pytest", "-q", "-n", "3", "--dist", "worksteal", *arguments[1:]], cwd=ROOT
+            [PYTHON, "-m", "pytest", "-q", "-n", "3", "--dist", "loadgroup", *arguments[1:]], cwd=ROOT
         )
     prepare(".")
     command = [PYTHON, "-m", "scanner.cli", *arguments]

@@ -1,8 +1,44 @@
-import os
+"""Keep the suite cheap. The settings in the environment reach every process that a test starts."""
 
-# The tests run side by side on small arrays, where extra threads only spin. Child processes inherit this.
+import gc
+import multiprocessing
+import os
+import sys
+
+import pytest
+
+# The tests run side by side on small arrays, where extra threads only spin.
 for library in ("OMP", "OPENBLAS", "MKL"):
     os.environ.setdefault(f"{library}_NUM_THREADS", "1")
-
-# The tests start some two hundred processes, and each would otherwise compile the project again.
+# Each of some two hundred processes would otherwise compile the project again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Let glibc reuse freed arrays' memory, and not hand it back only to fault it in again.
+os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
+gc.set_threshold(50_000)
+
+_GROUPS = {"realtime_daemon": "slow", "fast_daemon": "fast", "field_daemon": "page", "daemon": "page"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Send the tests of a shared daemon to one process, so that it is started only once."""
+    for item in items:
+        if groups := [group for fixture, group in _GROUPS.items() if fixture in item.fixturenames]:
+            item.add_marker(pytest.mark.xdist_group(groups[0]))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def children_start_loaded():
+    """Fork this process's children from one that has loaded torch and SciPy, which saves 2 s a scan.
+
+    Daemons and commands that run as programs of their own still spawn theirs, as they do for users.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux":
+            context = multiprocessing.get_context("forkserver")
+            context.set_forkserver_preload(
+                ["restore.api", "scanner.acquire.calibration", "scanner.service", "firmware_sim.simulator"]
+            )
+            patch.setattr("scanner.service.child.process_context", lambda: context)
+        yield

@@ -7,6 +7,7 @@ import numpy as np
 from hscube.cube import Array
 
 _EXPONENT_BITS = np.uint32(0x7F80_0000)  # of a float32; with only these left, it is a power of two
+_LEVEL = 3  # of gzip; measured on a scan, 1 is no faster and 4 hardly smaller
 _SIGMA_DROPPED_BITS = 18  # of the 23 in a float32's fraction
 
 
@@ -36,15 +37,17 @@ def round_sigma(sigma: Array) -> Array:
 def write_compressed(file: h5py.File, name: str, values: Array, chunk: tuple[int, ...] | None = None) -> None:
     """Write a dataset with HDF5's own shuffle and gzip filters.
 
-    libdeflate packs the chunks: it is three times as fast as the zlib inside HDF5 for the same size.
+    libdeflate packs the chunks: it is over twice as fast as the zlib inside HDF5 for the same size.
     """
     if not values.size:  # HDF5 has no empty chunks
         file[name] = values
         return
     chunk = tuple(np.minimum(chunk or values.shape, values.shape).tolist())
-    dataset = file.create_dataset(name, values.shape, values.dtype, chunks=chunk, shuffle=True, compression=1)
+    dataset = file.create_dataset(
+        name, values.shape, values.dtype, chunks=chunk, shuffle=True, compression=_LEVEL
+    )
     for place in dataset.iter_chunks():
         block = np.zeros(chunk, values.dtype)  # a chunk at the edge is stored at full size too
         block[tuple(map(slice, values[place].shape))] = values[place]
         shuffled = block.view(np.uint8).reshape(-1, values.itemsize).T.tobytes()
-        dataset.id.write_direct_chunk([axis.start for axis in place], deflate.zlib_compress(shuffled, 1))
+        dataset.id.write_direct_chunk([axis.start for axis in place], deflate.zlib_compress(shuffled, _LEVEL))

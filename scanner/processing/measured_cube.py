@@ -106,12 +106,12 @@ def _on_grid(
 
 
 def _spoilt_by_damage(raw: RawScan, lost: Array) -> Array:
-    """Return the lost pixels and, in a sweep, all that would have been resampled from a damaged frame."""
-    if raw.header.mode == "step":
-        return lost
-    touched, damaged = lost.copy(), raw.damaged_scene
-    touched[damaged["row"], damaged["col"].clip(0, raw.header.grid.cols - 1)] = True
-    return np.asarray(binary_dilation(touched, [[1, 1, 1]]))
+    """Return the lost pixels, those of a sweep's damaged frames, and the neighbours resampled from either."""
+    touched = lost.copy()
+    if raw.header.mode == "sweep":
+        damaged = raw.damaged_scene
+        touched[damaged["row"], damaged["col"].clip(0, raw.header.grid.cols - 1)] = True
+    return np.asarray(binary_dilation(touched, np.ones((3, 3))))
 
 
 def _on_panel(raw: RawScan) -> Array:

@@ -1,5 +1,6 @@
 """A child process that takes one call at a time, can be killed, and never outlives its parent."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -12,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
+from multiprocessing.context import SpawnContext
 from queue import SimpleQueue
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -27,8 +29,14 @@ Value = TypeVar("Value")
 POLL_S = 0.02
 NICENESS = 10
 _STOP = "stop"
+_ALLOCATIONS_PER_COLLECTION = 50_000  # at Python's 700, collecting takes a tenth of the time to load torch
 
 log = logging.getLogger(__name__)
+
+
+def process_context() -> SpawnContext:
+    """Start children as fresh interpreters: a fork would copy the threads' locks and the open files."""
+    return multiprocessing.get_context("spawn")
 
 
 class ChildLost(HsscanError):
@@ -57,7 +65,7 @@ class Child(Generic[Host]):
 
     def __init__(self, name: str, make_host: Callable[["Parent"], Host]) -> None:
         self._name = name
-        context = multiprocessing.get_context("spawn")  # a fork would copy threads' locks and open files
+        context = process_context()
         self._pipe, far_end = context.Pipe()
         self._process = context.Process(target=_serve, args=(far_end, make_host), name=name, daemon=True)
         self._process.start()
@@ -175,6 +183,7 @@ def raise_priority() -> None:
 
 def _serve(pipe: "Connection[Any, Any]", make_host: Callable[[Parent], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     parent = Parent(pipe)
     logging.getLogger().addHandler(QueueHandler(parent))  # type: ignore[arg-type]
     logging.getLogger("scanner").setLevel(logging.INFO)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import multiprocessing
 import os
 import signal
 import threading
@@ -17,7 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from hscube.errors import HsscanError
 from scanner.models import QueueFull
-from scanner.service.child import lower_priority
+from scanner.service.child import lower_priority, process_context
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -68,7 +67,7 @@ class WorkerPool:
 
     async def _submit(self, job: Callable[[], Value]) -> Value:
         if self._pool is None:
-            context = multiprocessing.get_context("spawn")  # a fork would copy threads' locks and open files
+            context = process_context()
             far_end, self._lifeline = context.Pipe(duplex=False)
             self._pool = ProcessPoolExecutor(1, context, _prepare, (far_end, self._modules))
             log.info("%s is process %s.", self._name, await asyncio.wrap_future(self._pool.submit(os.getpid)))

@@ -250,11 +250,10 @@ class RawScan:
 
 def _salvaged(dataset: h5py.Dataset, into: Array | None = None) -> Array:
     """Read a dataset. A chunk that is damaged comes back as zeros, which no checksum will accept."""
+    if into is None and not dataset.chunks:
+        return np.asarray(dataset[()])
     values = np.zeros(dataset.shape, dataset.dtype) if into is None else into
-    if not dataset.chunks:
-        values[...] = dataset[()]
-        return values
-    for chunk in dataset.iter_chunks():
+    for chunk in dataset.iter_chunks() if dataset.chunks else [...]:
         with suppress(OSError):
             values[chunk] = dataset[chunk]
     return values

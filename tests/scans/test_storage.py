@@ -146,8 +146,9 @@ def test_damaged_frames_are_named_and_the_rest_is_kept(originals, tmp_path, caps
     rows, printed = np.flatnonzero(lost.any(axis=1)), capsys.readouterr().out
     assert f"spoils {lost.sum()} pixels in rows {rows[0]} to {rows[-1]}" in printed
     assert f"{cube.attrs['damaged_frames']} of {cube.attrs['raw_frames']} frames were left out" in printed
-    assert np.isnan(cube.values[lost]).all(axis=1).mean() > 0.8  # the others lie beside those
-    assert 0.1 < lost.mean() < 0.5
+    blanked = np.isnan(cube.values).all(axis=2)
+    assert lost[blanked].all()
+    assert 0.1 < blanked.mean() < lost.mean() < 0.6
 
 
 def test_a_copy_that_outran_the_last_frames_leaves_them_out(originals, undamaged, tmp_path):
