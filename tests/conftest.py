@@ -1,9 +1,7 @@
 """Keep the suite cheap. The settings in the environment reach every process that a test starts."""
 
 import gc
-import multiprocessing
 import os
-import sys
 
 import pytest
 
@@ -26,19 +24,3 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if groups := [group for fixture, group in _GROUPS.items() if fixture in item.fixturenames]:
             item.add_marker(pytest.mark.xdist_group(groups[0]))
-
-
-@pytest.fixture(scope="session", autouse=True)
-def children_start_loaded():
-    """Fork this process's children from one that has loaded torch and SciPy, which saves 2 s a scan.
-
-    Daemons and commands that run as programs of their own still spawn theirs, as they do for users.
-    """
-    with pytest.MonkeyPatch.context() as patch:
-        if sys.platform == "linux":
-            context = multiprocessing.get_context("forkserver")
-            context.set_forkserver_preload(
-                ["restore.api", "scanner.acquire.calibration", "scanner.service", "firmware_sim.simulator"]
-            )
-            patch.setattr("scanner.service.child.process_context", lambda: context)
-        yield

@@ -22,12 +22,22 @@ EXAMPLES = {
 }
 # These need real hardware, outside data or many minutes. Other tests run the same commands on small inputs.
 ONLY_PARSED = ("--config rig.toml", "DATA/", "--minutes 10")
+# Most of the time would go on simulating pixels. Scans whose size no later line relies on get fewer.
+FEWER_PIXELS = {
+    "--clouds --rows 45 --cols 90": "--clouds --rows 9 --cols 12",
+    '"rows": 45, "cols": 90': '"rows": 9, "cols": 12',
+    "rows=45, cols=90": "rows=15, cols=24",
+    **{
+        f"--out {name}\n": f"--rows 9 --cols 12 --out {name}\n"
+        for name in ("zoom", "plot7", "scan", "plot-a1")
+    },
+}
 
 
 def follow(page, **replacements):
     """Run a page's examples in the present folder, with `replacements` for what the reader fills in."""
     for language, block in EXAMPLES[page]:
-        for placeholder, value in replacements.items():
+        for placeholder, value in (FEWER_PIXELS | replacements).items():
             block = block.replace(placeholder, value)
         if language == "python":
             exec(block, {})

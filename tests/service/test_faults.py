@@ -2,7 +2,11 @@ import sys
 
 import pytest
 
+from scanner.processing import publish_measured
+from scanner.store import ScanFolder
+from testkit.daemon import SMALL
 from testkit.evidence import error_from_scene, measured
+from testkit.rig import BenchRig
 
 faults = (
     pytest.importorskip("testkit.faults") if sys.platform == "linux" else pytest.skip(allow_module_level=True)
@@ -12,9 +16,10 @@ GRID = {"rows": 8, "cols": 10}
 
 
 @pytest.fixture(scope="module")
-def undisturbed(fast_daemon):
-    scan = fast_daemon.wait_done(fast_daemon.submit(**GRID))
-    error = error_from_scene(fast_daemon.folder(scan["id"]))
+def undisturbed(tmp_path_factory):
+    folder = BenchRig(tmp_path_factory.mktemp("calm")).scan(**SMALL | GRID)
+    publish_measured(ScanFolder(folder))
+    error = error_from_scene(folder)
     assert error.worst < 0.1
     return error
 
