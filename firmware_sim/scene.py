@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from firmware_sim.blur import blurred
 from firmware_sim.settings import Pair
 from hscube.crop import crop_scene
 from hscube.cube import Array, Cube
@@ -33,39 +34,61 @@ def load_scene(scene: Cube | Path | str) -> Cube:
     return Cube(values, cube.bands_nm)
 
 
-def built_in_scene(extent_deg: Pair, seed: int) -> Cube:
-    """Return the built-in crop, with one pixel for every 0.2 degrees of this extent."""
-    cols, rows = np.clip(np.rint(np.divide(extent_deg, _CROP_PITCH_DEG)), *_CROP_SIDES).astype(int).tolist()
-    return _crop(rows, cols, seed)
-
-
 @lru_cache(maxsize=4)  # each connection and each `Controls.change` asks for the scene again
-def _crop(rows: int, cols: int, seed: int) -> Cube:
-    return crop_scene(rows, cols, seed).cube
+def built_in_scene(extent_deg: Pair, seed: int) -> "Scene":
+    """Return the built-in crop, drawn for a scan with one pixel to every 0.2 degrees of this extent."""
+    cols, rows = np.clip(np.rint(np.divide(extent_deg, _CROP_PITCH_DEG)), *_CROP_SIDES).astype(int).tolist()
+    return Scene(crop_scene(rows, cols, seed).cube, extent_deg, tiled=True)
 
 
 class Scene:
     """Past its edges a cube is extended flat or, if `tiled`, by its mirror images."""
 
     def __init__(self, cube: Cube, extent_deg: Pair, tiled: bool) -> None:
-        self._tiled = tiled
-        self._rows, self._cols, _ = cube.values.shape
-        self._extent_deg = extent_deg
+        self._cube, self._extent_deg, self._tiled = cube, extent_deg, tiled
         bands_nm = cube.bands_nm
         self.wavelengths_nm = np.union1d(bands_nm[(bands_nm > 190) & (bands_nm < 1100)], _TRACED_NM)
         self.every_band = np.arange(len(self.wavelengths_nm))
-        place = np.interp(self.wavelengths_nm, bands_nm, np.arange(len(bands_nm)))
-        below, share = place.astype(int), (place % 1).astype(np.float32)
-        padded = np.pad(cube.values.astype(np.float32), ((0, 1), (0, 1), (0, 1)), mode="edge")
-        self._values = (padded[..., below] * (1 - share) + padded[..., below + 1] * share).ravel()
+        self._pictures: dict[bytes, Picture] = {}
+
+    def through(self, widths_deg: Array) -> "Picture":
+        """Return the scene as discs see it, given one diameter for each of `wavelengths_nm`."""
+        if (key := widths_deg.tobytes()) not in self._pictures:
+            planes, extent_deg = self._planes(), self._extent_deg
+            if widths_deg.any():
+                planes, extent_deg = blurred(planes, extent_deg, self._tiled, widths_deg, MAX_VALUES)
+            self._pictures[key] = Picture(planes, extent_deg, self._tiled)
+        return self._pictures[key]
+
+    def _planes(self) -> Array:
+        """Return (band, row, col) at `wavelengths_nm`."""
+        own = np.ascontiguousarray(np.moveaxis(self._cube.values, 2, 0), np.float32)
+        places = np.interp(self.wavelengths_nm, self._cube.bands_nm, np.arange(len(own)))
+        planes = own[places.astype(int)]
+        for band in np.flatnonzero(places % 1):
+            planes[band] += np.float32(places[band] % 1) * (own[int(places[band]) + 1] - planes[band])
+        return np.asarray(planes)
+
+
+class Picture:
+    """(band, row, col) planes over an extent, which can be read off in any direction."""
+
+    def __init__(self, planes: Array, extent_deg: Pair, tiled: bool) -> None:
+        self._extent_deg, self._tiled = extent_deg, tiled
+        self._bands, self._rows, self._cols = planes.shape
+        # The last row and column have a neighbour too, whose weight is always 0.
+        padded = np.zeros((self._rows + 1, self._cols + 1, self._bands), np.float32)
+        for row in range(self._rows):  # one at a time stays within the processor's cache
+            padded[row, :-1] = planes[:, row].T
+        self._values = padded.ravel()
 
     def reflectance(self, u_deg: Array, v_deg: Array, bands: Array) -> Array:
-        """Interpolate between pixel centres. Each direction has its own index into `wavelengths_nm`."""
+        """Interpolate between pixel centres. Each direction has its own band."""
         col = self._pixel(u_deg, self._extent_deg[0], self._cols)
         row = self._pixel(v_deg, -self._extent_deg[1], self._rows)
         left, top = np.floor(col), np.floor(row)
         rightward, downward = col - left, row - top
-        next_col = len(self.every_band)
+        next_col = self._bands
         next_row = next_col * (self._cols + 1)
         at = top.astype(np.intp) * next_row + left.astype(np.intp) * next_col + bands
         upper, lower = self._values.take(at), self._values[next_row:].take(at)

@@ -26,6 +26,7 @@ class Simulation:
     cover: Cover = "none"  # a white that fills the field, or the lens cap
     panel: Literal["sunlit", "shaded", "absent"] = "sunlit"
 
+    beam_deg: float = 0.25  # the width at 550 nm; 0 gives a ray
     wedge_deg: float = 10.0
     zero_deg: Pair = (0.0, 0.0)  # each prism's angle at its home switch
     mirrored: bool = False  # both prisms turn the other way

@@ -68,7 +68,8 @@ class Simulator:
         """Stretch the scene over this width and height about the axis."""
         if tuple(extent_deg) != self.extent_deg:
             self._memory.extent_deg[:], self._view = extent_deg, None
-        self.view()  # built now, and not during the first exposure
+        view = self.view()
+        view.scene.through(view.beam_deg)  # blurred now, and not during the first exposure
 
     @property
     def panel(self) -> Panel:
@@ -87,11 +88,17 @@ class Simulator:
         return SimulatedCamera(self.view, self._shaft_steps, self.clock)
 
     def truth(self, directions_deg: ArrayLike, wavelengths_nm: ArrayLike) -> Array:
-        """Return the scene's reflectance (..., wavelength) in the directions (..., 2), for judging a scan."""
+        """Return the scene's reflectance (..., wavelength) in the directions (..., 2), for judging a scan.
+
+        In every band it is the mean over the patch that the beam sees at 550 nm.
+        """
         from scipy.interpolate import make_interp_spline  # slow to load, and no scan needs it
 
         scene, directions = self.view().scene, np.asarray(directions_deg, float)
-        spectra = scene.reflectance(directions[..., :1], directions[..., 1:], scene.every_band)
+        patch_deg = np.full(len(scene.every_band), self.simulation().beam_deg)
+        spectra = scene.through(patch_deg).reflectance(
+            directions[..., :1], directions[..., 1:], scene.every_band
+        )
         return np.asarray(make_interp_spline(scene.wavelengths_nm, spectra, k=1, axis=-1)(wavelengths_nm))
 
     def _finds_switches(self) -> bool:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from firmware_sim.beam import beam_widths_deg
 from firmware_sim.optics import bk7_index, trace
 from firmware_sim.panel import panel_for
 from firmware_sim.scene import Scene, built_in_scene, load_scene
@@ -57,8 +58,12 @@ class View:
     def __init__(self, simulation: Simulation, extent_deg: Pair) -> None:
         self.simulation, self.panel = simulation, panel_for(extent_deg)
         given = simulation.scene
-        cube = built_in_scene(extent_deg, simulation.scene_seed) if given is None else load_scene(given)
-        self.scene = Scene(cube, extent_deg, tiled=given is None)
+        self.scene = (
+            built_in_scene(extent_deg, simulation.scene_seed)
+            if given is None
+            else Scene(load_scene(given), extent_deg, tiled=False)
+        )
+        self.beam_deg = beam_widths_deg(simulation.beam_deg, self.scene.wavelengths_nm).astype(np.float32)
         self._sky = Sky(simulation.seed)
         self._shade_colour = shade_colour(self.scene.wavelengths_nm).astype(np.float32)
         self._last_steps, self._last_seen = b"", np.zeros(0)
@@ -72,18 +77,18 @@ class View:
         sense = -1 if self.simulation.mirrored else 1
         return np.asarray(shaft_steps * (sense / self.simulation.steps_per_deg) + self.simulation.zero_deg)
 
-    def seen(self, u_deg: Array, v_deg: Array, bands: Array) -> Array:
-        """Return the light from these directions under a clear sky."""
+    def seen(self, u_deg: Array, v_deg: Array, bands: Array, widths_deg: Array) -> Array:
+        """Return the light from these directions under a clear sky, given the beam's width in every band."""
         simulation = self.simulation
         if simulation.cover != "none":
             seen = np.full_like(u_deg, simulation.cover == "white")
         else:
-            seen = self.scene.reflectance(u_deg, v_deg, bands)
+            seen = self.scene.through(widths_deg).reflectance(u_deg, v_deg, bands)
             if simulation.panel != "absent":
                 shaded = simulation.panel == "shaded"
                 # Lit by the sky alone, it is bluer than cloud shade: assumed to go as 1 / wavelength.
                 white = SHADED_PANEL_LIGHT * self._shade_colour[bands] ** 5 if shaded else 1.0
-                seen = self.panel.drawn_over(seen, u_deg, v_deg, white)
+                seen = self.panel.drawn_over(seen, u_deg, v_deg, widths_deg[bands], white)
         if simulation.vignetting:
             seen *= (1 - simulation.vignetting) ** ((u_deg**2 + v_deg**2) / _VIGNETTING_AT_DEG**2)
         return seen
@@ -97,6 +102,6 @@ class View:
         """Return the mean spectrum of an exposure during which the shafts passed through these steps."""
         if (steps := shaft_steps.tobytes()) != self._last_steps:
             u_deg, v_deg = trace(self.prism_angles_deg(shaft_steps), self.simulation.wedge_deg, self.index)
-            seen = self.seen(u_deg, v_deg, self.scene.every_band)
+            seen = self.seen(u_deg, v_deg, self.scene.every_band, self.beam_deg)
             self._last_steps, self._last_seen = steps, seen.sum(axis=0) / len(seen)
         return np.asarray(self._last_seen * self.daylight(start_s, end_s))

@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import mean
 from typing import TYPE_CHECKING, Any
 
+from firmware_sim.beam import BEAM_SHAPE
 from firmware_sim.controls import FOLDER_NAME as FOLDER_NAME
 from firmware_sim.exposures import FRAME_LATENCY_S, READOUT_S
 from firmware_sim.panel import BELOW
@@ -43,8 +44,9 @@ def completed(config: Config, simulation: Simulation) -> Config:
     """Fill the sections that the config leaves out, as the owner of a calibrated reference rig would."""
     readout_s = READOUT_S if simulation.frame_model == "on-demand" else 0
     latency_ms = 1000 * (mean(FRAME_LATENCY_S) + readout_s) + simulation.serial_latency_ms + _REPORT_DELAY_MS
+    beam_deg = tuple((nm, share * simulation.beam_deg) for nm, share in BEAM_SHAPE)
     sections: dict[str, Any] = {
-        "pointing": Pointing(calibrated=True, frame_latency_ms=latency_ms),
+        "pointing": Pointing(calibrated=True, frame_latency_ms=latency_ms, beam_deg=beam_deg),
         "panel": PanelConfig(centre_deg=BELOW.centre_deg, size_deg=BELOW.size_deg),
         "motors": {"home_switches": simulation.home_switches, "steps_per_deg": simulation.steps_per_deg},
         "spectrometer": {"stale_frames": _STALE_FRAMES[simulation.frame_model]},

@@ -1,5 +1,6 @@
 """Risley optics, grids and paths."""
 
+from scanner.geometry.beam import beam_width_deg
 from scanner.geometry.grid import WIDEST_GAP, Grid, grid_for, lattice
 from scanner.geometry.motion import REFERENCE_LIMITS, MotionLimits, Timeline
 from scanner.geometry.path import RUN_UP_S, Stretch, SweepPath, SweepPlanner, stop_angles, stretches
@@ -20,6 +21,7 @@ __all__ = [
     "SweepPath",
     "SweepPlanner",
     "Timeline",
+    "beam_width_deg",
     "finest_sweep_deg",
     "grid_for",
     "lattice",

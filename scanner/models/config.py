@@ -3,6 +3,7 @@
 import os
 import tomllib
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -35,13 +36,21 @@ def _increasing(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+def _by_wavelength(pairs: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+    if any(first[0] >= second[0] for first, second in pairwise(pairs)):
+        raise ValueError("the wavelengths must increase")
+    return pairs
+
+
 Wavelength = Annotated[float, Field(ge=100, le=3000)]
+BeamWidth = Annotated[float, Field(ge=0, le=2)]
 File = Annotated[Path, AfterValidator(_beside_the_config)]
 
 
 class Pointing(StoredPointing):
     model_config = Strict.model_config
     wedge_deg: float = Field(default=10.0, ge=0.5, le=20)
+    beam_deg: Annotated[tuple[tuple[Wavelength, BeamWidth], ...], AfterValidator(_by_wavelength)] = ()
 
 
 class PanelConfig(Strict):

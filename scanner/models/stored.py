@@ -96,6 +96,7 @@ class StoredPointing(Tolerant):
     zero_deg: tuple[float, float] = (0.0, 0.0)  # each prism's true angle when its motor reads 0
     mirrored: bool = False  # both prisms turn the other way: true angle = zero - motor angle
     frame_latency_ms: float = 0.0  # how much earlier a frame was exposed than the host's clocks say
+    beam_deg: tuple[tuple[float, float], ...] = ()  # (nm, the beam's width there); empty if not measured
 
 
 class StoredProcessing(Tolerant):
