@@ -15,8 +15,8 @@ import numpy as np
 import cassi
 from cassi.camera import VISIBLE_NM
 from cassi.cubes import random_squares, read_scene, read_training_set
-from cassi.paper.design import SparseDesign
-from cassi.quality import quality
+from cassi.evaluation import quality
+from cassi.paper.sparse_design import SparseDesign
 from scanner.store import find_cubes
 
 
