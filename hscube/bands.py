@@ -1,8 +1,11 @@
 """Wavelength axes, and means over stretches of them."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +31,11 @@ class BandImage:
     def trusted(self) -> Array:
         """The values, NaN wherever a flag is set."""
         return np.where(self.flags == 0, self.values, np.nan)
+
+
+class _Window(NamedTuple):
+    bands: slice
+    shares: Array  # of the mean, for each of those bands
 
 
 def nanometres(wavelengths: Array) -> Array:
@@ -82,17 +90,28 @@ def covers(wavelengths_nm: Array, centre_nm: float, width_nm: float) -> bool:
 
 
 def band_mean(cube: Cube, centre_nm: float, width_nm: float) -> BandImage:
-    """Average over `width_nm` around `centre_nm`, leaving out flagged values.
+    """Return one of `band_means` as an image."""
+    mean = band_means(cube, [centre_nm], width_nm)
+    return BandImage(
+        mean.values[..., 0], None if mean.noise is None else mean.noise[..., 0], all_flags(mean)[..., 0]
+    )
+
+
+def band_means(cube: Cube, centres_nm: Sequence[float], width_nm: float) -> Cube:
+    """Average over `width_nm` around each centre, leaving out flagged values.
 
     A pixel with too few good values gets the mean of them all, and all their flags.
     """
-    if not covers(cube.bands_nm, centre_nm, width_nm):
-        raise InputError(
-            f"The cube ({span(cube.bands_nm)}) does not cover {width_nm:g} nm around {centre_nm:g} nm."
-        )
-    overlaps = _overlaps_nm(cube.bands_nm, centre_nm, width_nm)
-    used = np.flatnonzero(overlaps)
-    return _weighted_mean(cube.select(bands=slice(used[0], used[-1] + 1)), overlaps[used])
+    windows = []
+    for centre_nm in centres_nm:
+        if not covers(cube.bands_nm, centre_nm, width_nm):
+            raise InputError(
+                f"The cube ({span(cube.bands_nm)}) does not cover {width_nm:g} nm around {centre_nm:g} nm."
+            )
+        overlaps = _overlaps_nm(cube.bands_nm, centre_nm, width_nm)
+        first, last = np.flatnonzero(overlaps)[[0, -1]]
+        windows.append(_Window(slice(first, last + 1), overlaps[first : last + 1] / overlaps.sum()))
+    return _window_means(cube, windows, np.array(centres_nm, float))
 
 
 def all_flags(cube: Cube) -> Array:
@@ -107,14 +126,30 @@ def panel_pixels(cube: Cube) -> Array:
     return np.asarray(np.bitwise_or.reduce(cube.flags, axis=2) & Flag.PANEL != 0)
 
 
-def _weighted_mean(window: Cube, weights: Array) -> BandImage:
+def _window_means(cube: Cube, windows: Sequence[_Window], wavelengths_nm: Array) -> Cube:
+    # Where the cube has the parts of its error, the noise of the means comes from those alone.
+    plain = cube if cube.error is None else replace(cube, noise=None, error=None)
+    means = [
+        _weighted_mean(plain.select(bands=bands), shares.astype(np.float32)) for bands, shares in windows
+    ]
+    values, flags = np.dstack([mean.values for mean in means]), np.dstack([mean.flags for mean in means])
+    if cube.error is None:
+        noises = [mean.noise for mean in means if mean.noise is not None]
+        return Cube(values, wavelengths_nm, np.dstack(noises) if noises else None, flags, cube.attrs)
+    weights = np.zeros((cube.values.shape[2], len(windows)), np.float32)
+    for column, (bands, shares) in zip(weights.T, windows, strict=True):
+        column[bands] = shares
+    error = cube.error.averaged(weights, wavelengths_nm)
+    return Cube(values, wavelengths_nm, error.whole_sigma(values), flags, cube.attrs, error)
+
+
+def _weighted_mean(window: Cube, shares: Array) -> BandImage:
     flags = all_flags(window)
-    shares = (weights / weights.sum()).astype(np.float32)
     enough = (flags == 0) @ shares >= MIN_GOOD_SHARE
     used = (flags == 0) | ~enough[..., None]
     total = used @ shares
     noise = None
-    if window.noise is not None:
+    if window.noise is not None:  # a denoiser's errors are alike in neighbouring bands
         sigma = np.where(used, window.noise, 0)
         noise = (sigma @ shares if window.is_restored else np.sqrt(sigma**2 @ shares**2)) / total
     mean = np.where(used, window.values, 0) @ shares / total
@@ -134,13 +169,9 @@ def bin_bands(cube: Cube, width_nm: float) -> Cube:
     if not 0 < width_nm < np.inf:
         raise InputError(f"The bin width must be above 0 nm, and is {width_nm:g}.")
     _, starts = np.unique(np.floor(cube.bands_nm / width_nm + 1e-9), return_index=True)
-    ends = [*starts[1:], cube.bands_nm.size]
-    windows = [cube.select(bands=slice(start, end)) for start, end in zip(starts, ends, strict=True)]
-    means = [_weighted_mean(window, np.ones(window.bands_nm.size)) for window in windows]
-    return Cube(
-        np.dstack([mean.values for mean in means]),
-        np.array([window.bands_nm.mean() for window in windows]),
-        None if cube.noise is None else np.dstack([mean.noise for mean in means if mean.noise is not None]),
-        np.dstack([mean.flags for mean in means]),
-        cube.attrs | {"bin_width_nm": width_nm},
-    )
+    windows = [
+        _Window(slice(start, end), np.full(end - start, 1 / (end - start)))
+        for start, end in pairwise([*starts, cube.bands_nm.size])
+    ]
+    centres_nm = np.array([cube.bands_nm[window.bands].mean() for window in windows])
+    return _window_means(cube, windows, centres_nm).with_attrs({"bin_width_nm": width_nm})

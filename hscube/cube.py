@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hscube.error_parts import ErrorParts
 from hscube.errors import InputError
 
 Array = NDArray[Any]
@@ -32,7 +33,8 @@ class Flag(IntFlag):
 class Cube:
     """Values (row, col, band), row 0 at the top, with what is known about them.
 
-    `noise` is one sigma and `flags` holds `Flag` bits, both of the values' shape.
+    `noise` is one sigma of the whole error and `flags` holds `Flag` bits, both of the values' shape.
+    `error` says how that noise splits into parts; a cube from another program has none.
     `wavelengths_nm` increases, and is None only for a file that gives none.
     `attrs` holds strings and numbers that say how the cube was made.
     """
@@ -42,6 +44,7 @@ class Cube:
     noise: Array | None = None
     flags: Array | None = None
     attrs: dict[str, Any] = field(default_factory=dict)
+    error: ErrorParts | None = None
 
     def __post_init__(self) -> None:
         shape = self.values.shape
@@ -52,6 +55,8 @@ class Cube:
         for name, layer in (("noise", self.noise), ("flags", self.flags)):
             if layer is not None and layer.shape != shape:
                 raise InputError(f"The cube has shape {shape} but its {name} has {layer.shape}.")
+        if self.error is not None and (self.noise is None or not self.error.fits(shape)):
+            raise InputError("The parts of the cube's error do not fit its noise.")
 
     @property
     def bands_nm(self) -> Array:
@@ -59,6 +64,11 @@ class Cube:
         if self.wavelengths_nm is None:
             raise InputError("The cube has no wavelengths. Add them with `hsscan convert --wavelengths`.")
         return self.wavelengths_nm
+
+    @property
+    def detector_noise(self) -> Array | None:
+        """One sigma of the part of the error that is independent from value to value."""
+        return self.noise if self.error is None else self.error.detector_sigma()
 
     def select(
         self, rows: slice = slice(None), cols: slice = slice(None), bands: slice | Array = slice(None)
@@ -71,6 +81,7 @@ class Cube:
             None if self.noise is None else self.noise[part],
             None if self.flags is None else self.flags[part],
             self.attrs,
+            self.error and self.error.select(rows, cols, bands),
         )
 
     @property
@@ -80,7 +91,6 @@ class Cube:
 
     @property
     def is_restored(self) -> bool:
-        """A restored cube's errors are shared by neighbouring values, so they do not average out."""
         return self.restored_by is not None
 
     def with_attrs(self, attrs: Mapping[str, Any]) -> "Cube":

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from hscube.cube import Array, Cube, FlagBits
+from hscube.cube import Array, Cube
 from hscube.errors import InputError
+from hscube.uncertainty import parts_of, variance_of_mean
 
 _REGION = re.compile(r"(?:(.*)=)?(\d{1,9})(?:-(\d{1,9}))?, *(\d{1,9})(?:-(\d{1,9}))?")
 
@@ -50,7 +51,7 @@ class Region:
 
 @dataclass(frozen=True)
 class MeanSpectrum:
-    """Band by band: the mean, its one-sigma noise, the pixels' standard deviation, and their number."""
+    """Band by band: the mean, one sigma of its error, the pixels' standard deviation, and their number."""
 
     wavelengths_nm: Array
     values: Array
@@ -66,26 +67,28 @@ def mean_spectrum(cube: Cube, where: Region | Array) -> MeanSpectrum:
         lines: list[tuple[int, slice | Array]] = [(row, cols) for row in range(rows.start, rows.stop)]
     else:
         lines = [(row, mask) for row, mask in enumerate(where) if mask.any()]
-    totals = np.zeros((4, cube.bands_nm.size))
+    parts, totals = parts_of(cube), np.zeros((6, cube.bands_nm.size))
     # Squares are taken about a typical spectrum, or float32 would lose the spread beside the mean.
     origin = np.nan_to_num(cube.values[lines[0]][0], posinf=0, neginf=0) if lines else np.float32(0)
     for line in lines:  # a line at a time stays in the processor's cache
         offsets = cube.values[line] - origin
         noise = np.zeros_like(offsets) if cube.noise is None else cube.noise[line]
-        flags = np.zeros(offsets.shape, FlagBits) if cube.flags is None else cube.flags[line]
-        totals += _sums(offsets, noise if cube.is_restored else noise**2, flags)
+        good = np.isfinite(offsets) & (True if cube.flags is None else cube.flags[line] == 0)
+        totals += _sums(good, offsets, noise, parts.detector_sigma(line), parts.local_sigma(line))
     pixels = totals[0].astype(int)
-    offset, square, noise = totals[1:] / np.where(pixels, pixels, np.nan)
-    if not cube.is_restored:
-        noise = np.sqrt(noise / pixels)
-    spread = np.sqrt(np.maximum(square - offset**2, 0))
-    return MeanSpectrum(cube.bands_nm, origin + offset, None if cube.noise is None else noise, spread, pixels)
+    count = np.where(pixels, pixels, np.nan)
+    offset, square, whole, detector, local = totals[1:] / count
+    values, spread = origin + offset, np.sqrt(np.maximum(square - offset**2, 0))
+    pooled = local * parts.local.pooled_correlation.diagonal()[parts.coarse_band_of]
+    of_mean = variance_of_mean(count, detector, local, pooled, parts.shared.variance(values))
+    # The parts say how far the error falls. `noise` gives its size, since it is finer than coarse bands.
+    of_pixel = detector + local + parts.shared.variance(np.hypot(values, spread))
+    noise = np.sqrt(whole * of_mean / np.maximum(of_pixel, 1e-30))
+    return MeanSpectrum(cube.bands_nm, values, None if cube.noise is None else noise, spread, pixels)
 
 
-def _sums(values: Array, noise: Array, flags: Array) -> Array:
-    """Sum ones, values, their squares and noise over the good entries of (pixel, band) arrays."""
-    good = np.isfinite(values) & (flags == 0)
-    if not good.all():
-        values, noise = np.where(good, values, 0), np.where(good, noise, 0)
+def _sums(good: Array, values: Array, *sigmas: Array) -> Array:
+    """Sum ones, values, and the squares of values and sigmas over the good (pixel, band) entries."""
+    layers = [values, *sigmas] if good.all() else [np.where(good, each, 0) for each in (values, *sigmas)]
     ones = np.ones(len(values), np.float32)
-    return np.array([ones @ layer for layer in (good, values, values**2, noise)])
+    return np.array([ones @ good, ones @ layers[0], *(np.einsum("pb,pb->b", each, each) for each in layers)])

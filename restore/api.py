@@ -1,11 +1,13 @@
 """The public functions: restore arrays and cubes, and score the methods on a scan's own exposures."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hscube.cube import Array, Cube, Flag, FlagBits
+from hscube.error_parts import ErrorParts, LocalError, coarse_means, coarse_weights
 from hscube.errors import InputError
 from restore.denoiser import load_denoiser
 from restore.methods import METHODS
@@ -13,6 +15,8 @@ from restore.scores import Scores, scores
 
 MAX_BANDS = 16_384
 _LARGEST_VALUE = 1e12  # squares must fit float32; larger numbers are "no data" marks
+# The denoiser's errors in two bands correlate by exp(-distance / reach): in a pixel, and in a mean of many.
+_ERROR_REACH_NM, _POOLED_ERROR_REACH_NM = 100.0, 20.0
 UNMEASURED = FlagBits(Flag.MISSING | Flag.SATURATED | Flag.NO_WHITE)
 
 Weights = Path | str | None
@@ -77,18 +81,53 @@ def _noise_map(noise_std: ArrayLike, values: Array) -> Array:
 
 def measured_values(cube: Cube) -> Array:
     """Return the cube's values, with NaN wherever its flags say that nothing was measured."""
-    if cube.flags is not None and (void := (cube.flags & UNMEASURED > 0) & np.isfinite(cube.values)).any():
-        return np.where(void, np.float32(np.nan), cube.values)
-    return cube.values
+    if cube.flags is None or not any(
+        np.isfinite(values[flags & UNMEASURED > 0]).any()
+        for values, flags in zip(cube.values, cube.flags, strict=True)
+    ):
+        return cube.values
+    return np.where(cube.flags & UNMEASURED > 0, np.float32(np.nan), cube.values)
 
 
 def restore_cube(cube: Cube, method: str | None = None, weights: Weights = None) -> Cube:
-    """Restore a cube with the help of its noise map and flags. The result's `noise` is its own sigma."""
+    """Remove the detector's noise from a cube. The result's `noise` is again one sigma of the whole error.
+
+    Its local error is the cube's own plus the denoiser's, and what all pixels share stays.
+    """
     denoiser = load_denoiser(method, weights)
-    values, sigma = estimate(measured_values(cube), cube.bands_nm, cube.noise, method, weights)
-    flags = np.isnan(values) * FlagBits(Flag.MISSING) if cube.flags is None else cube.flags
+    values, nm = _checked(measured_values(cube), cube.bands_nm)
+    if cube.error is None:
+        restored, sigma = estimate(values, nm, cube.noise, method, weights)
+        error = None
+    else:
+        restored, sigma = denoiser(values, nm, cube.error.detector_sigma, with_sigma=True)
+        error = _restored_error(cube.error, sigma, nm)
+        for row, own in enumerate(sigma):
+            kept = cube.error.local_sigma(row) ** 2 + error.shared.variance(restored[row])
+            np.sqrt(own**2 + kept, out=own)
+    flags = np.isnan(restored) * FlagBits(Flag.MISSING) if cube.flags is None else cube.flags
     attrs = cube.attrs | {"method": denoiser.method, "weights_sha256": denoiser.weights_sha256}
-    return Cube(values, cube.wavelengths_nm, sigma, flags, attrs)
+    return Cube(restored, cube.wavelengths_nm, sigma, flags, attrs, error)
+
+
+def _restored_error(measured: ErrorParts, denoiser_sigma: Array, nm: Array) -> ErrorParts:
+    """Put the denoiser's error in the place of the detector's.
+
+    A denoiser keeps the mean of many pixels, so such a mean keeps the detector's noise. That gives the
+    pooled correlation: the detector's variance in a coarse band, over the denoiser's.
+    """
+    weights = coarse_weights(measured.coarse_band_of)
+    sigma = np.sqrt([coarse_means(row**2, weights) for row in denoiser_sigma])
+    detector = np.sum(measured.detector.level**2, axis=(0, 1)) * (measured.detector.shape**2 @ weights**2)
+    sharing = np.sqrt(np.maximum(detector / np.maximum(np.sum(sigma**2, axis=(0, 1)), 1e-30), 1))
+    apart_nm = np.abs(np.subtract.outer(nm @ weights, nm @ weights))
+    own = LocalError(
+        sigma,
+        np.exp(-apart_nm / _ERROR_REACH_NM),
+        np.exp(-apart_nm / _POOLED_ERROR_REACH_NM) * np.outer(sharing, sharing),
+    )
+    no_detector = replace(measured.detector, level=np.zeros_like(sigma))
+    return replace(measured, detector=no_detector, local=measured.local + own)
 
 
 def compare_exposures(short: Cube, long: Cube, weights: Weights = None) -> dict[str, Scores]:

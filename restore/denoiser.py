@@ -1,6 +1,6 @@
 """A method with its weights loaded. It works in overlapping tiles, which bounds the working memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -23,6 +23,14 @@ NETWORKS: dict[str, type[nn.Module]] = {DEFAULT_METHOD: ComponentNet, "hs-dncnn"
 _RESTORERS = {DEFAULT_METHOD: subspace.restore_tile, "hs-dncnn": hs_dncnn.restore_tile}
 
 _TILE_SIDE, _TILE_MARGIN = 90, 3  # pixels
+# One sigma of each value. A function gives it for a box of pixels, which saves the memory of a whole map.
+NoiseMap = Array | Callable[[tuple[slice, ...]], Array] | None
+
+
+def _noise_in(noise_std: NoiseMap, box: tuple[slice, ...]) -> Array | None:
+    if noise_std is None:
+        return None
+    return noise_std(box) if callable(noise_std) else noise_std[box]
 
 
 @contextmanager
@@ -46,20 +54,18 @@ class Denoiser:
     @torch.inference_mode()
     @_one_thread()
     def __call__(
-        self, values: Array, nm: Array, noise_std: Array | None, with_sigma: bool = False
+        self, values: Array, nm: Array, noise_std: NoiseMap, with_sigma: bool = False
     ) -> list[Array]:
         """Return float32 `values` (row, col, band) restored, then their sigma if wanted. Gaps stay NaN."""
         measured = np.array([np.isfinite(row).any(axis=1) for row in values])
         layout = list(tiles(measured))
         if len(layout) == 1 and measured[layout[0].read].size == measured.size:
-            return list(self._tile(values, nm, noise_std)[: 1 + with_sigma])
+            return list(self._tile(values, nm, _noise_in(noise_std, layout[0].read))[: 1 + with_sigma])
         results = [np.empty_like(values) for _ in range(1 + with_sigma)]
         for whole in results:
             whole[~measured] = np.nan
         for read, written, inner in layout:
-            parts = self._tile(
-                np.ascontiguousarray(values[read]), nm, None if noise_std is None else noise_std[read]
-            )
+            parts = self._tile(np.ascontiguousarray(values[read]), nm, _noise_in(noise_std, read))
             for whole, part in zip(results, parts, strict=False):
                 whole[written] = part[inner]
             del parts, part  # or two tiles would be in memory at once

@@ -1,14 +1,20 @@
 """Small HDF5 files that any reader opens: round away the digits that are noise, then shuffle and gzip."""
 
+from collections.abc import Callable
+
 import deflate
 import h5py
 import numpy as np
 
 from hscube.cube import Array
+from hscube.error_parts import ErrorParts
 
 _EXPONENT_BITS = np.uint32(0x7F80_0000)  # of a float32; with only these left, it is a power of two
 _LEVEL = 3  # of gzip; measured on a scan, 1 is no faster and 4 hardly smaller
 _SIGMA_DROPPED_BITS = 18  # of the 23 in a float32's fraction
+_SUREST_SHARE = 0.25  # of a band's pixels
+
+Rounding = Callable[[Array, tuple[slice, ...]], Array]  # takes a chunk's values and its place
 
 
 def round_to_noise(values: Array, sigma: Array) -> Array:
@@ -17,13 +23,33 @@ def round_to_noise(values: Array, sigma: Array) -> Array:
     That adds a variance of q^2 / 12 <= sigma^2 / 108, and leaves zeros in the low bits. A value whose
     sigma is zero or unknown stays as it is.
     """
-    rounded = values.astype(np.float32)
-    for row, row_sigma in zip(rounded, sigma, strict=True):  # a row at a time stays in the processor's cache
-        step = ((row_sigma.astype(np.float32) / 3).view(np.uint32) & _EXPONENT_BITS).view(np.float32)
-        with np.errstate(all="ignore"):
-            nearest = np.rint(row / step) * step + 0  # adding zero turns -0 into 0
-        np.copyto(row, nearest, where=np.isfinite(nearest))
-    return rounded
+    values = values.astype(np.float32, copy=False)
+    step = ((sigma.astype(np.float32, copy=False) / 3).view(np.uint32) & _EXPONENT_BITS).view(np.float32)
+    with np.errstate(all="ignore"):
+        nearest = np.rint(values / step) * step + 0  # adding zero turns -0 into 0
+    return np.where(np.isfinite(nearest), nearest, values)
+
+
+def rounding_of(noise: Array, error: ErrorParts | None) -> Rounding:
+    """Return how to round a cube's values: never by an error that cancels between bands, as an edge's does.
+
+    The detector's noise dithers the rounding, which then averages out of a band's mean just as it does.
+    A restored cube has none, and is rounded everywhere as finely as its surest pixels need.
+    """
+    if error is None:
+        return lambda values, place: round_to_noise(values, noise[place])
+    if error.detector.level.any():
+        level, shape = error.detector.level, error.detector.shape
+    else:
+        local = error.local.sigma
+        surest = [np.quantile(each[each > 0], _SUREST_SHARE) if each.any() else 0 for each in local.T]
+        level, shape = np.minimum(local, np.array(surest, np.float32)), np.ones_like(error.detector.shape)
+
+    def rounding(values: Array, place: tuple[slice, ...]) -> Array:
+        rows, cols, bands = place
+        return round_to_noise(values, level[rows, cols].take(error.coarse_band_of[bands], 2) * shape[bands])
+
+    return rounding
 
 
 def round_sigma(sigma: Array) -> Array:
@@ -34,8 +60,14 @@ def round_sigma(sigma: Array) -> Array:
     return bits.view(np.float32)
 
 
-def write_compressed(file: h5py.File, name: str, values: Array, chunk: tuple[int, ...] | None = None) -> None:
-    """Write a dataset with HDF5's own shuffle and gzip filters.
+def write_compressed(
+    file: h5py.Group,
+    name: str,
+    values: Array,
+    chunk: tuple[int, ...] | None = None,
+    rounding: Rounding | None = None,
+) -> None:
+    """Write a dataset with HDF5's own shuffle and gzip filters, rounding a chunk at a time.
 
     libdeflate packs the chunks: it is over twice as fast as the zlib inside HDF5 for the same size.
     """
@@ -48,6 +80,8 @@ def write_compressed(file: h5py.File, name: str, values: Array, chunk: tuple[int
     )
     for place in dataset.iter_chunks():
         block = np.zeros(chunk, values.dtype)  # a chunk at the edge is stored at full size too
-        block[tuple(map(slice, values[place].shape))] = values[place]
+        block[tuple(map(slice, values[place].shape))] = (
+            rounding(values[place], place) if rounding else values[place]
+        )
         shuffled = block.view(np.uint8).reshape(-1, values.itemsize).T.tobytes()
         dataset.id.write_direct_chunk([axis.start for axis in place], deflate.zlib_compress(shuffled, _LEVEL))

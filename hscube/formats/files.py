@@ -68,8 +68,9 @@ def read_cube(
         if wavelengths_nm is not None:
             stored = replace(stored, wavelengths_nm=wavelengths_nm)
         if scale:
+            noise = None if stored.noise is None else stored.noise / scale
             stored = replace(
-                stored, scale=scale, noise=None if stored.noise is None else stored.noise / scale
+                stored, scale=scale, noise=noise, error=stored.error and stored.error.divided(scale)
             )
         cube: Cube = stored.to_cube(keep_type)
     except InputError as error:

@@ -9,9 +9,10 @@ import numpy as np
 
 from hscube.atomic import replacing
 from hscube.cube import Array, Cube, Flag, FlagBits
+from hscube.error_parts import AXES, ErrorParts
 from hscube.errors import InputError
-from hscube.formats.compression import round_sigma, round_to_noise, write_compressed
-from hscube.formats.stored_numbers import Stored, find_cube, find_wavelengths, plain_attrs
+from hscube.formats.compression import round_sigma, rounding_of, write_compressed
+from hscube.formats.stored_numbers import Stored, find_cube, find_error_parts, find_wavelengths, plain_attrs
 
 _LAYOUT_ATTRS = ("default", "_NCProperties")
 _CHUNK = (15, 30, 128)  # neighbouring pixels have nearly the same noise, which compresses well
@@ -64,15 +65,32 @@ def create(path: Path, cube: Cube, compact: bool = False) -> None:
             elif cube.noise is None or name == "flags":
                 write_compressed(file, name, layer, _CHUNK)
             elif name == "noise":
-                write_compressed(file, name, round_sigma(layer), _CHUNK)
+                write_compressed(file, name, layer, _CHUNK, lambda sigma, _: round_sigma(sigma))
             else:
-                write_compressed(file, name, round_to_noise(layer, cube.noise), _CHUNK)
+                write_compressed(file, name, layer, _CHUNK, rounding_of(cube.noise, cube.error))
             name_axes(file, name, axes)
+        if cube.error:
+            _write_error_parts(file, cube.error, axes[2], compact)
         file[signal].attrs["units"] = cube.attrs.get("units", "1")
         if cube.flags is not None:
             file["flags"].attrs["flag_masks"] = np.array(list(Flag), FlagBits)
             file["flags"].attrs["flag_meanings"] = " ".join(Flag.__members__).lower()
         add_nexus_plot(file, signal, axes)
+
+
+def _write_error_parts(file: h5py.File, error: ErrorParts, band_axis: str, compact: bool) -> None:
+    group = file.create_group("error")
+    scales = {"row": file["row"], "col": file["col"], "band": file[band_axis]}
+    for name, array in error.as_arrays().items():
+        if array.ndim == 3:
+            write_compressed(group, name, round_sigma(array) if compact else array, _CHUNK)
+        else:
+            group[name] = array
+        for axis, axis_name, length in zip(group[name].dims, AXES[name], array.shape, strict=True):
+            if axis_name not in scales:
+                scales[axis_name] = group.create_dataset(axis_name, data=np.arange(length))
+                scales[axis_name].make_scale(axis_name)
+            axis.attach_scale(scales[axis_name])
 
 
 def read(path: Path) -> Stored:
@@ -97,9 +115,8 @@ def read(path: Path) -> Stored:
         # The CF conventions multiply by `scale_factor`; NEON's files divide by `Scale_Factor`.
         scale = 1 / packing["scale_factor"] if "scale_factor" in packing else packing.get("Scale_Factor")
         attrs = {name: value for name, value in plain_attrs(file.attrs).items() if name not in _LAYOUT_ATTRS}
-        return Stored(
-            np.moveaxis(dataset[()], band_axis, 2), wavelengths_nm, noise, flags, attrs, scale, no_data
-        )
+        numbers, error = np.moveaxis(dataset[()], band_axis, 2), find_error_parts(file, shapes, "error/")
+        return Stored(numbers, wavelengths_nm, noise, flags, attrs, scale, no_data, error)
 
 
 def _refuse_raw_counts(file: h5py.File, reason: str) -> None:

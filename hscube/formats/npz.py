@@ -1,4 +1,4 @@
-"""NumPy archives holding `cube` and `wavelengths_nm`, and optionally `noise`, `flags` and `attrs`."""
+"""NumPy archives of `cube` and `wavelengths_nm`, and optionally `noise`, `flags`, `attrs` and `error_*`."""
 
 import json
 import zipfile
@@ -11,13 +11,24 @@ import numpy as np
 
 from hscube.atomic import replacing
 from hscube.cube import Cube
-from hscube.formats.stored_numbers import Stored, find_cube, find_wavelengths, full_scale, plain_attrs
+from hscube.formats.stored_numbers import (
+    Stored,
+    find_cube,
+    find_error_parts,
+    find_wavelengths,
+    full_scale,
+    plain_attrs,
+)
+
+_ERROR_PREFIX = "error_"
 
 
 def named_arrays(cube: Cube) -> dict[str, Any]:
     """Return a cube as the variables of an archive, its attributes as JSON text."""
     arrays = {"cube": cube.values, "wavelengths_nm": cube.wavelengths_nm, "noise": cube.noise}
     arrays |= {"flags": cube.flags, "attrs": np.array(json.dumps(plain_attrs(cube.attrs)))}
+    if cube.error:
+        arrays |= {_ERROR_PREFIX + name: array for name, array in cube.error.as_arrays().items()}
     return {name: array for name, array in arrays.items() if array is not None}
 
 
@@ -28,7 +39,9 @@ def from_named_arrays(arrays: Mapping[str, Any], shapes: Mapping[str, tuple[int,
         arrays[layer] if shapes.get(layer) == shapes[name] else None for layer in ("noise", "flags")
     )
     attrs = plain_attrs(json.loads(arrays["attrs"].item())) if "attrs" in shapes else {}
-    return Stored(arrays[name], np.ravel(arrays[wavelengths]) if wavelengths else None, noise, flags, attrs)
+    wavelengths_nm = np.ravel(arrays[wavelengths]) if wavelengths else None
+    error = find_error_parts(arrays, shapes, _ERROR_PREFIX)
+    return Stored(arrays[name], wavelengths_nm, noise, flags, attrs, error=error)
 
 
 def write(path: Path, cube: Cube) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from hscube.bands import nanometres
 from hscube.cube import Array, Cube, FlagBits
+from hscube.error_parts import AXES, ErrorParts
 from hscube.errors import InputError
 
 MAX_VALUES = 500_000_000  # 2 GB as float32: what a field laptop can hold beside its noise and flags
@@ -27,6 +28,7 @@ class Stored:
     attrs: dict[str, Any] = field(default_factory=dict)
     scale: float | None = None
     no_data: float | None = None
+    error: ErrorParts | None = None
 
     def to_cube(self, keep_type: bool) -> Cube:
         """Scale, mask and sort by wavelength. `keep_type` spares numbers that need neither of the first."""
@@ -41,6 +43,7 @@ class Stored:
             None if self.noise is None else self.noise.astype(np.float32, copy=False),
             None if self.flags is None else self.flags.astype(FlagBits, copy=False),
             self.attrs,
+            self.error,
         )
         if cube.wavelengths_nm is None or np.all(np.diff(cube.wavelengths_nm) > 0):
             return cube
@@ -86,6 +89,15 @@ def find_cube(shapes: Mapping[str, Sequence[int]]) -> str:
 def find_wavelengths(shapes: Mapping[str, Sequence[int]]) -> str | None:
     """Return the name of the wavelength list among a file's arrays."""
     return next((name for name in shapes if name.rpartition("/")[2].lower() in WAVELENGTH_NAMES), None)
+
+
+def find_error_parts(
+    arrays: Mapping[str, Any], shapes: Mapping[str, Sequence[int]], prefix: str
+) -> ErrorParts | None:
+    """Return the parts of the noise, if the file has both."""
+    if "noise" in shapes and all(prefix + name in shapes for name in AXES):
+        return ErrorParts.from_arrays(arrays, prefix)
+    return None
 
 
 def plain_attrs(attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -69,7 +69,10 @@ class Experiment:
         self._test_pairs = test
         self._training, self._validation, self._test = (
             [
-                (filled_with_sigma(measured_values(pair.short), pair.short.noise)[0], pair.long.values)
+                (
+                    filled_with_sigma(measured_values(pair.short), pair.short.detector_noise)[0],
+                    pair.long.values,
+                )
                 for pair in part
             ]
             for part in (training, validation, test)

@@ -55,7 +55,7 @@ def judge(model: nn.Module, method: str, pairs: Sequence[Pair]) -> dict[str, Sco
         short = measured_values(pair.short)
         results["raw"].append(scores(short, pair.long.values))
         for name, denoiser in denoisers.items():
-            restored = denoiser(short, pair.short.bands_nm, pair.short.noise)[0]
+            restored = denoiser(short, pair.short.bands_nm, pair.short.detector_noise)[0]
             results[name].append(scores(restored, pair.long.values))
     return {name: mean_scores(each) for name, each in results.items()}
 
@@ -74,7 +74,7 @@ def _tiled(pairs: Sequence[Pair]) -> list[tuple[Array, Array | None, Array]]:
     return [
         (
             measured_values(pair.short)[read],
-            None if pair.short.noise is None else pair.short.noise[read],
+            pair.short.select(*read).detector_noise,
             pair.long.values[read],
         )
         for pair in pairs

@@ -85,7 +85,7 @@ class Signals:
         blocks = np.column_stack(
             [records["segment"], records["exposure_ms"], records["time_s"] // _DARK_BLOCK_S]
         )
-        block_of = np.unique(blocks, axis=0, return_inverse=True)[1].ravel()
+        self._block_of = block_of = np.unique(blocks, axis=0, return_inverse=True)[1].ravel()
         # One frame's own offset is noisy enough to cap a restored cube at 40 dB, so pool them.
         for block in np.unique(block_of):
             members = block_of == block
@@ -100,8 +100,28 @@ class Signals:
         ridge = (READ_NOISE_COUNTS / _USUAL_DRIFT_COUNTS_S) ** 2 / max(self.detector.masked.size, 1)
         return np.asarray(offsets.mean() + times_s * (times_s @ offsets) / (times_s @ times_s + ridge))
 
+    def _places(self, records: Array) -> Array:
+        return np.asarray(np.searchsorted(self._raw.records["time_s"], records["time_s"]))
+
+    @property
+    def offset_noise(self) -> float:
+        """One sigma of the dark offset that one frame's masked pixels give, in counts."""
+        masked = self.detector.masked.size
+        return float(self.read_noise / np.sqrt(masked)) if masked else 0.0
+
+    def offset_error(self, records: Array, shares: Array) -> float:
+        """Return one sigma of the dark's error in a weighted mean of these frames, in counts per millisecond.
+
+        The frames of a block share one error, which is that of the mean of their own offsets.
+        """
+        frames = np.bincount(self._block_of)
+        weights = np.bincount(
+            self._block_of[self._places(records)], shares / records["exposure_ms"], len(frames)
+        )
+        return float(self.offset_noise * np.sqrt(np.sum(weights**2 / frames)))
+
     def of(self, records: Array, pixels: slice) -> Array:
-        offsets = self._offsets[np.searchsorted(self._raw.records["time_s"], records["time_s"])]
+        offsets = self._offsets[self._places(records)]
         return self.detector.signal(
             self._raw.counts(records, pixels), records["exposure_ms"], offsets, pixels
         )

@@ -125,9 +125,10 @@ def _signal_faults(binned: Cube, scene: Array) -> Iterator[Finding]:
             problem=f"{bright:.0%} of the values are far brighter than the white.",
             advice="See that the scanner finds the panel and that nothing shades it, and scan again.",
         )
-    if binned.noise is None:
+    # Only the detector's part counts: more light would not mend the error at sharp edges.
+    if (detector := binned.detector_noise) is None:
         return
-    level, noise = float(np.median(values)), float(np.median(binned.noise[known]))
+    level, noise = float(np.median(values)), float(np.median(detector[known]))
     if noise > MAX_NOISE or level < MIN_SIGNAL_TO_NOISE * noise:
         yield Finding(
             kind="weak_signal",

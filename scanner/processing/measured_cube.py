@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from hscube.cube import Array, Cube, Flag, FlagBits
+from hscube.error_parts import DetectorError, ErrorParts, LocalError, coarse_bands
 from hscube.errors import HsscanError, InputError
 from scanner.geometry import Risley
 from scanner.processing.detector import Detector
@@ -14,6 +15,7 @@ from scanner.processing.gridding import empty_layers, grid_row
 from scanner.processing.provenance import provenance_of
 from scanner.processing.radiometry import Radiometry, panel_table
 from scanner.processing.resampling import VOID, in_parallel, register_bands
+from scanner.processing.shared_error import shared_error
 from scanner.store import EventName, RawScan, ScanFolder, StoredWhite
 
 _PANEL_RIM_DEG = 0.4  # its frame, and the colour fringe around it
@@ -57,8 +59,18 @@ def measure_cube(
     attrs = provenance_of(radiometry, exposure_ms, panel_name).as_attrs()
     if quantity != "reflectance":
         attrs |= {"units": "counts/ms", "quantity": quantity}
-    noise = None if quantity == "white" else np.sqrt(variance, out=variance)
-    return Cube(values, radiometry.wavelengths_nm, noise, flags, attrs)
+    if quantity == "white":
+        return Cube(values, radiometry.wavelengths_nm, None, flags, attrs)
+    coarse_band_of = coarse_bands(radiometry.wavelengths_nm)
+    detector = DetectorError.fitted(variance, coarse_band_of)
+    records = (
+        raw.scene if exposure_ms is None else raw.scene[raw.scene["exposure_ms"] == np.float32(exposure_ms)]
+    )
+    local = LocalError.zero(detector.level.shape)
+    error = ErrorParts(coarse_band_of, detector, local, shared_error(radiometry, records, quantity))
+    for row, own in enumerate(variance):  # in place, since a layer can take hundreds of megabytes
+        np.sqrt(own + error.local_sigma(row) ** 2 + error.shared.variance(values[row]), out=own)
+    return Cube(values, radiometry.wavelengths_nm, variance, flags, attrs, error)
 
 
 def live_cube(raw: RawScan, rows: Array) -> Cube | None:

@@ -103,6 +103,10 @@ class Radiometry:
         self._shapes = (legendre.legvander(position, _SKY_COLOUR_DEGREE).T * self._spectrum).astype(
             np.float32
         )
+        self._pooled_noise, self._pooled_ms = (
+            self.has_white / np.where(self.has_white, snr, 1),
+            exposures_ms[pooled].sum(),
+        )
         shapes, signals = self._shapes[:, self.has_white], signals[:, self.has_white]
         weights = (snr / self._spectrum)[self.has_white]
         design, seen = (shapes * weights).T, ~np.isnan(signals)
@@ -144,18 +148,43 @@ class Radiometry:
         gains = (
             self._gains.mean(axis=0)[None].repeat(len(records), 0)
             if self.other_white
-            else self._gains_at(records)
+            else self._interpolated(self._gains, records)
         )
         return np.asarray(gains.astype(np.float32) @ self._shapes * self._flat(records["direction_deg"]))
 
-    def _gains_at(self, records: Array) -> Array:
+    def white_error(self, records: Array) -> tuple[Array, Array]:
+        """Return the error that the white gives a mean over these frames, as a share of that mean.
+
+        First comes the pooled spectrum's noise (band,), then one sigma of each smooth cause (cause, band):
+        the dark under the whites, and the terms of their gains. A gain fitted to all T ms of pooled whites
+        has the covariance (D^T D)^-1, with D the polynomials over the pooled noise. Whites of t_i ms that
+        count by the shares w_i give sum(w_i^2 T / t_i) times that, of which the pooled noise holds 1 already.
+        """
+        if self.other_white:
+            frames, exposure_ms = len(self.other_white.counts), self.other_white.summary.exposure_ms
+            dark, excess = self.signals.offset_noise / np.sqrt(frames) / exposure_ms, 0.0
+        else:
+            whites = self.raw.whites
+            shares = self._interpolated(np.eye(len(whites)), records).mean(axis=0)
+            dark = self.signals.offset_error(whites, shares)
+            excess = max(np.sum(shares**2 * self._pooled_ms / whites["exposure_ms"]) - 1, 0)
+        polynomials = self._shapes / self._spectrum
+        design = polynomials[:, self.has_white] / self._pooled_noise[self.has_white]
+        terms = np.sqrt(excess) * np.linalg.solve(np.linalg.cholesky(design @ design.T), polynomials)
+        return self._pooled_noise, np.vstack([dark / self._spectrum, terms]) * self.has_white
+
+    def _interpolated(self, of_whites: Array, records: Array) -> Array:
+        """Interpolate (white, quantity) numbers to the times of these frames."""
         whites, times_s = self.raw.whites, records["time_s"]
         before = np.maximum(np.searchsorted(whites["time_s"], times_s) - 1, 0)
         after = np.minimum(before + 1, len(whites) - 1)
         # Do not interpolate across a pause. Only a hand-held closing white is always taken after one.
         linked = (whites["segment"][after] == records["segment"]) | (self.raw.header.request.white == "hand")
         times_s = np.where(linked, times_s, whites["time_s"][before])
-        return np.column_stack([np.interp(times_s, whites["time_s"], each) for each in self._gains.T])
+        return np.column_stack([np.interp(times_s, whites["time_s"], each) for each in of_whites.T])
+
+    def noise_variance(self, counts: Array) -> Array:
+        return np.asarray(counts * self._counts_per_electron + self.signals.read_noise**2)
 
     def signal(self, records: Array) -> tuple[Array, Array]:
         """Return counts per millisecond and their variance, (frame, band); NaN where saturated."""
@@ -163,7 +192,5 @@ class Radiometry:
         exposures_ms = records["exposure_ms"][:, None]
         full_scale = self.signals.detector.info.saturation_counts
         counts = np.fmin(signal * exposures_ms, np.float32(full_scale))
-        variance = np.maximum(uniform_filter1d(counts, _SHOT_NOISE_SMOOTHING, axis=1), 0)
-        variance *= self._counts_per_electron
-        variance += self.signals.read_noise**2
+        variance = self.noise_variance(np.maximum(uniform_filter1d(counts, _SHOT_NOISE_SMOOTHING, axis=1), 0))
         return signal, variance / exposures_ms**2
