@@ -120,6 +120,11 @@ def all_flags(cube: Cube) -> Array:
     return np.asarray(flags | ((flags == 0) & ~np.isfinite(cube.values)) * FlagBits(Flag.MISSING))
 
 
+def trusted_values(cube: Cube) -> Array:
+    """Return the values, NaN wherever a flag is set."""
+    return np.where(all_flags(cube), np.nan, cube.values)
+
+
 def panel_pixels(cube: Cube) -> Array:
     if cube.flags is None:
         return np.zeros(cube.values.shape[:2], bool)

@@ -61,9 +61,12 @@ class MapError:
     shifts: Array  # by one sigma of each cause that all pixels share
 
     @classmethod
-    def of(cls, cube: Cube, slopes: Array) -> "MapError":
+    def of(cls, cube: Cube, slopes: Array) -> "MapError | None":
         """Carry the error of a cube of a few bands to a number with these (row, col, band) derivatives."""
+        if cube.noise is None:
+            return None
         parts = parts_of(cube)
+        slopes = np.broadcast_to(slopes, cube.values.shape)
         local, pairs = slopes * parts.local_sigma(), np.ix_(parts.coarse_band_of, parts.coarse_band_of)
         relative, shared = slopes * cube.values, parts.shared
         return cls(

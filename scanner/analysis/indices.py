@@ -6,14 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hscube.bands import band_mean, covers
+from hscube.bands import band_means, covers, trusted_values
 from hscube.cube import Array, Cube
 from hscube.errors import InputError
+from hscube.uncertainty import MapError
 from scanner.models import Verdict
 
 BAND_WIDTH_NM = 10.0  # about 40 detector pixels, and narrow enough for the red edge and PRI
 SIGMAS_PER_MAD = 1.4826  # for a normal distribution: 1 / (its 75th percentile)
-_MAX_REFLECTANCE = 3.0  # far above any glint, and far below a crop in percent
+_MAX_REFLECTANCE = 3.0  # far above any crop, and far below one in percent
+_STEP = 1e-7  # of reflectance, for an index's derivatives
 
 # On soil, or in the detector's dim ends, the denominators of these come near zero.
 BY_MEDIAN = ("REP", "TCARI_OSAVI", "SIPI", "NPQI", "WBI")
@@ -52,12 +54,27 @@ class Index:
 
 @dataclass(frozen=True)
 class IndexMap:
-    """An index and its one-sigma noise, each (row, col). NaN marks a pixel that was left out."""
+    """An index (row, col) and its error. NaN marks a pixel that was left out."""
 
     index: Index
     values: Array
-    noise: Array | None
+    error: MapError | None
     width_nm: float
+
+    @property
+    def noise(self) -> Array | None:
+        """One sigma of each pixel's whole error."""
+        return None if self.error is None else np.where(np.isnan(self.values), np.nan, self.error.sigma)
+
+    def standard_error(self, pixels: Array) -> float:
+        """Return one sigma of `Index.typical` over the pixels of a mask, all of which have values."""
+        if self.error is None:
+            return np.nan
+        if self.index.name in BY_MEDIAN and pixels.sum() > 3:
+            # A median is about as sure as the mean of the middle half, and that has no wild pixels.
+            low, high = np.quantile(self.values[pixels], [0.25, 0.75])
+            pixels = pixels & (self.values >= low) & (self.values <= high)
+        return self.error.sigma_of_mean(pixels)
 
 
 def _contrast(first: Array, second: Array) -> Array:
@@ -188,18 +205,13 @@ def compute_index(cube: Cube, name: str, width_nm: float = BAND_WIDTH_NM) -> Ind
     index = find_index(name)
     require_reflectance(cube)
     try:
-        means = {nm: band_mean(cube, nm, width_nm) for nm in index.wavelengths_nm}
+        means = band_means(cube, index.wavelengths_nm, width_nm)
     except InputError as error:
         raise InputError(f"{index.name} is unavailable. {error}") from error
-    bands = {nm: mean.trusted.astype(float) for nm, mean in means.items()}
-    sigmas = {nm: mean.noise for nm, mean in means.items() if mean.noise is not None}
+    trusted = trusted_values(means).astype(float)
+    bands = dict(zip(index.wavelengths_nm, np.moveaxis(trusted, 2, 0), strict=True))
     with np.errstate(all="ignore"):
         values = index.function(bands)
         values = np.where(np.isfinite(values), values, np.nan)
-        # variance = sum over bands of (d index / d R * sigma)^2, with each derivative from a small step.
-        shifts = [
-            (index.function(bands | {nm: bands[nm] + 1e-3 * sigma}) - values) * 1e3
-            for nm, sigma in sigmas.items()
-        ]
-        noise = np.linalg.norm(shifts, axis=0) if shifts else None
-    return IndexMap(index, values, noise, width_nm)
+        slopes = np.dstack([index.function(bands | {nm: bands[nm] + _STEP}) - values for nm in bands]) / _STEP
+        return IndexMap(index, values, MapError.of(means, slopes), width_nm)

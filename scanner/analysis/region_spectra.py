@@ -26,7 +26,7 @@ class RegionSpectrum(BaseModel):
     flags: list[str] = Field(description="Why values were left out.")
     wavelengths_nm: list[float]
     values: list[float | None]
-    noise: list[float | None] = Field(description="One sigma of the mean.")
+    noise: list[float | None] = Field(description="One sigma of the mean's whole error.")
     spread: list[float | None] = Field(description="The standard deviation among the pixels.")
     pixels: list[int] = Field(description="How many were averaged.")
 

@@ -10,9 +10,10 @@ import numpy as np
 from hscube.bands import panel_pixels
 from hscube.cube import Array, Cube
 from hscube.errors import InputError
-from scanner.analysis.canopy import valid_pixels, vegetation_mask
+from scanner.analysis.canopy import valid_pixels, vegetation_chance, vegetation_mask
 from scanner.analysis.indices import (
     BAND_WIDTH_NM,
+    BY_MEDIAN,
     INDICES,
     IndexMap,
     available_indices,
@@ -23,13 +24,19 @@ from scanner.analysis.unusual import UnusualMap, unusual_pixels
 
 Box = tuple[slice, slice]
 EVERYWHERE = (slice(None), slice(None))
+_MEDIAN_PULL = 1.2533  # sqrt(pi / 2): one more of n normal values moves their median by this x sd / n
 
 
 class Statistics(NamedTuple):
-    """An index over all valid pixels and over the plants: see `Index.typical`. NaN for no pixels."""
+    """An index over all valid pixels and over the plants: see `Index.typical`. NaN for no pixels.
+
+    Each `_se` is one sigma of that number's whole error.
+    """
 
     mean: float = nan
+    mean_se: float = nan
     plants_mean: float = nan
+    plants_se: float = nan
     plants_sd: float = nan
 
 
@@ -41,6 +48,7 @@ class Analysis:
     valid: Array
     indices: dict[str, IndexMap]
     plants: Array | None
+    plant_chance: Array | None
     unusual: UnusualMap | None
     why_not: str
 
@@ -61,11 +69,20 @@ class Analysis:
     def statistics(self, name: str, box: Box = EVERYWHERE) -> Statistics:
         if name not in self.indices:
             return Statistics()
-        values = self.indices[name].values[box]
-        known = np.isfinite(values) & self.valid[box]
-        on_plants = values[known & (False if self.plants is None else self.plants[box])]
-        index = self.indices[name].index
-        return Statistics(index.typical(values[known]), index.typical(on_plants), index.spread(on_plants))
+        mapped, known = self.indices[name], np.zeros_like(self.valid)
+        known[box] = np.isfinite(mapped.values[box]) & self.valid[box]
+        overall = Statistics(mapped.index.typical(mapped.values[known]), mapped.standard_error(known))
+        if self.plants is None or self.plant_chance is None or not (plants := known & self.plants).any():
+            return overall
+        on_plants = mapped.values[plants]
+        typical, spread = mapped.index.typical(on_plants), mapped.index.spread(on_plants)
+        # Its error also decides whether a pixel counts as a plant. With the chance p of that and the value x,
+        # it adds the variance p (1 - p) (x - typical)^2 / plants^2. A median only sees on which side x lies.
+        chance = self.plant_chance[known]
+        pull = _MEDIAN_PULL * spread if name in BY_MEDIAN else mapped.values[known] - typical
+        by_mask = np.sqrt(np.nansum(chance * (1 - chance) * pull**2)) / on_plants.size
+        plants_se = float(np.hypot(mapped.standard_error(plants), by_mask))
+        return overall._replace(plants_mean=typical, plants_se=plants_se, plants_sd=spread)
 
 
 def _share(part: float, whole: int) -> float:
@@ -82,12 +99,12 @@ def analyse(
         names = [name for name in names or INDICES if name in available]
     maps = [compute_index(cube, name, width_nm) for name in names]
     valid = valid_pixels(cube)
-    plants, unusual, why_not = None, None, ""
+    plants, chance, unusual, why_not = None, None, None, ""
     try:
-        plants = vegetation_mask(cube) & valid
+        plants, chance = vegetation_mask(cube) & valid, vegetation_chance(cube)
         unusual = unusual_pixels(cube)
     except InputError as error:
         why_not = str(error)
     return Analysis(
-        ~panel_pixels(cube), valid, {each.index.name: each for each in maps}, plants, unusual, why_not
+        ~panel_pixels(cube), valid, {each.index.name: each for each in maps}, plants, chance, unusual, why_not
     )

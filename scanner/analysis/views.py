@@ -5,10 +5,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
-from hscube.bands import band_mean, covers
+from hscube.bands import band_means, covers, trusted_values
 from hscube.colour import FALSE_COLOUR_NM
 from hscube.cube import Array, Cube
 from hscube.regions import Region
+from hscube.uncertainty import MapError
 from scanner.analysis.canopy import VEGETATION_RULE, valid_pixels, vegetation_mask
 from scanner.analysis.indices import BAND_WIDTH_NM, INDICES, available_indices, compute_index
 from scanner.analysis.unusual import unusual_pixels
@@ -39,7 +40,7 @@ class ViewOptions(Strict):
 
 
 class MapValues(BaseModel):
-    """Rows of pixels, null where a pixel is left out. Noise is one sigma."""
+    """Rows of pixels, null where a pixel is left out. Noise is one sigma of the whole error."""
 
     view: View
     source: Source
@@ -52,7 +53,7 @@ class MapValues(BaseModel):
 
 class MapLayer(NamedTuple):
     values: Array
-    noise: Array | None = None
+    error: MapError | None = None
 
 
 _GAPS = "Magenta: left out."
@@ -97,36 +98,32 @@ def views_of(folder: ScanFolder) -> Views:
 def layer_of(cube: Cube, view: View, look: ViewOptions) -> MapLayer:
     """Return a view that is no colour, as (row, col) with NaN where a pixel is left out."""
     if view.kind == "band":
-        band = band_mean(cube, look.nm, look.width_nm)
-        return MapLayer(band.trusted, band.noise)
+        band = band_means(cube, [look.nm], look.width_nm)
+        return MapLayer(trusted_values(band)[..., 0], MapError.of(band, np.ones(1)))
     if view.kind == "mask":
         return MapLayer(np.where(valid_pixels(cube), vegetation_mask(cube), np.nan))
     if view.kind == "score":
         return MapLayer(unusual_pixels(cube).score)
     index = compute_index(cube, view.name, look.width_nm)
-    return MapLayer(index.values, index.noise)
+    return MapLayer(index.values, index.error)
 
 
 def map_json(folder: ScanFolder, view: View, look: ViewOptions, region: Region | None) -> str:
     cube = cached_cube(folder, look.source)
     box = (region or Region.whole(cube)).within(cube)
     if view.kind in ("band", "index"):  # a pixel's value needs no other pixel
-        values, noise = layer_of(cube.select(*box), view, look)
+        values, error = layer_of(cube.select(*box), view, look)
     else:
-        values, noise = layer_of(cube, view, look).values[box], None
+        values, error = layer_of(cube, view, look).values[box], None
     known = np.isfinite(values)
-    mean_noise = None
-    if noise is not None and known.any():
-        # A restored cube's neighbours share their errors, which therefore do not average out.
-        mean_noise = noise[known].mean() if cube.is_restored else np.linalg.norm(noise[known]) / known.sum()
     return MapValues(
         view=view,
         source=source_of(cube),
         width_nm=look.width_nm,
         mean=values[known].mean() if known.any() else None,
-        mean_noise=mean_noise,
+        mean_noise=error.sigma_of_mean(known) if error and known.any() else None,
         values=json_numbers(values),
-        noise=None if noise is None else json_numbers(np.where(known, noise, np.nan)),
+        noise=json_numbers(np.where(known, error.sigma, np.nan)) if error else None,
     ).model_dump_json()
 
 

@@ -117,9 +117,10 @@ def indices(
     click.echo(
         ", ".join(f"{name} {share:.1%}".replace("_", " ") for name, share in shares.items() if share >= 0)
     )
-    click.echo(f"{'index':<12}{'all valid':>11}{'plants':>11}{'plants sd':>11}  formula")
+    headings = "".join(f"{each:>11}" for each in ("all valid", "+/-", "plants", "+/-", "plants sd"))
+    click.echo(f"{'index':<12}{headings}  formula")
     for name, each in analysis.indices.items():
-        numbers = "".join(f"{value:11.4f}".replace("nan", "  -") for value in analysis.statistics(name))
+        numbers = "".join(f"{value:11.5f}".replace("nan", "  -") for value in analysis.statistics(name))
         click.echo(f"{name:<12}{numbers}  {each.index.formula}")
     if not names and (absent := [name for name in INDICES if name not in analysis.indices]):
         click.echo(f"Unavailable at {span(result.cube.bands_nm)}: {', '.join(absent)}")

@@ -72,10 +72,10 @@ def _data_url(png: bytes) -> str:
     return "data:image/png;base64," + base64.b64encode(png).decode()
 
 
-def _number(value: object) -> object:
+def _number(value: object, digits: int = 4) -> object:
     if not isinstance(value, float):
         return value
-    return f"{value:.4g}" if math.isfinite(value) else "\N{EN DASH}"
+    return f"{value:.{digits}g}" if math.isfinite(value) else "\N{EN DASH}"
 
 
 def _percent(share: float) -> str:

@@ -12,6 +12,7 @@ from scanner.models import Conflict, Labels, Source
 from scanner.store import CubeLocation, LoadedCube, ScanFolder, load_cube
 
 _LABEL_COLUMNS = {"name", "plot", "site", "crop", "operator", "notes"}
+_STATISTICS_SUFFIXES = ("", "_se", "_plants", "_plants_se", "_plants_sd")
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def _rows_of(
             continue
         row |= {**analysis.shares(box), "band_width_nm": options.width_nm}
         for name in names:
-            mean, plants_mean, plants_sd = analysis.statistics(name, box)
-            row |= {name: mean, f"{name}_plants": plants_mean, f"{name}_plants_sd": plants_sd}
+            numbers = zip(_STATISTICS_SUFFIXES, analysis.statistics(name, box), strict=True)
+            row |= {name + suffix: number for suffix, number in numbers}
         rows.append(row | {"problem": loaded.problem})
     return rows
