@@ -23,13 +23,16 @@ def empty_layers(*shape: int) -> Layers:
     )
 
 
-def grid_row(frames: CalibratedFrames, grid: Grid, mode: Mode, exposure_ms: float | None = None) -> Layers:
-    """Return (col, band) layers from one row's frames: all exposures merged, or just one."""
+def best_frames(frames: CalibratedFrames, grid: Grid, mode: Mode, exposure_ms: float | None = None) -> Array:
+    """Return which of one row's frames to use: of all exposures, or of one. It may mend some in place."""
+    return _best_swept(frames, grid) if mode == "sweep" else _best_stepped(frames, exposure_ms)
+
+
+def grid_row(frames: Layers, cols: Array, grid: Grid, mode: Mode) -> Layers:
+    """Return (col, band) layers from one row's best frames, which lie at these columns."""
     if mode == "sweep":
-        keep = _best_swept(frames, grid)
-        return _resample_swept(frames.layers.take(keep), frames.cols[keep], grid)
-    keep = _best_stepped(frames, exposure_ms)
-    return _merge_stepped(frames.layers.take(keep), frames.cols[keep].astype(int), grid)
+        return _resample_swept(frames, cols, grid)
+    return _merge_stepped(frames, cols.astype(int), grid)
 
 
 def _best_swept(frames: CalibratedFrames, grid: Grid) -> Array:

@@ -11,7 +11,7 @@ from hscube.errors import HsscanError, InputError
 from scanner.geometry import Risley
 from scanner.processing.detector import Detector
 from scanner.processing.frames import Layers, Quantity, calibrate_frames
-from scanner.processing.gridding import empty_layers, grid_row
+from scanner.processing.gridding import best_frames, empty_layers, grid_row
 from scanner.processing.provenance import provenance_of
 from scanner.processing.radiometry import Radiometry, panel_table
 from scanner.processing.resampling import VOID, in_parallel, register_bands
@@ -33,16 +33,11 @@ def measure_cube(
 
     A panel file or another white replaces the one that the scan stored.
     """
-    raw, panel_file = folder.raw(), panel_file or folder.panel_file()
-    header, grid = raw.header, raw.header.grid
+    radiometry, panel_name = radiometry_of(folder, quantity, panel_file, other_white)
+    raw, header, grid = radiometry.raw, radiometry.raw.header, radiometry.raw.header.grid
     if exposure_ms is not None and exposure_ms not in header.exposures_ms:
         known = ", ".join(f"{each:g}" for each in header.exposures_ms)
         raise InputError(f"The scan has no exposure of {exposure_ms:g} ms, only {known}.")
-    panel, panel_name = np.empty(0), None  # counts owe nothing to the panel's reflectance
-    if quantity == "reflectance":
-        panel = panel_table(panel_file) if panel_file else raw.corrections.panel_table
-        panel_name = panel_file.name if panel_file else header.panel_calibration
-    radiometry = Radiometry(raw, panel, other_white)
 
     values, variance, flags = layers = _on_grid(radiometry, raw.scene, quantity, exposure_ms)
     lost = raw.done & (flags[:, :, 0] & Flag.MISSING != 0) & (raw.damaged_frames > 0)
@@ -71,6 +66,18 @@ def measure_cube(
     for row, own in enumerate(variance):  # in place, since a layer can take hundreds of megabytes
         np.sqrt(own + error.local_sigma(row) ** 2 + error.shared.variance(values[row]), out=own)
     return Cube(values, radiometry.wavelengths_nm, variance, flags, attrs, error)
+
+
+def radiometry_of(
+    folder: ScanFolder, quantity: Quantity, panel_file: Path | None, other_white: StoredWhite | None
+) -> tuple[Radiometry, str | None]:
+    """Return how to calibrate the scan's frames, and the name of the panel's calibration."""
+    raw, panel_file = folder.raw(), panel_file or folder.panel_file()
+    panel, panel_name = np.empty(0), None  # counts owe nothing to the panel's reflectance
+    if quantity == "reflectance":
+        panel = panel_table(panel_file) if panel_file else raw.corrections.panel_table
+        panel_name = panel_file.name if panel_file else raw.header.panel_calibration
+    return Radiometry(raw, panel, other_white), panel_name
 
 
 def live_cube(raw: RawScan, rows: Array) -> Cube | None:
@@ -108,9 +115,9 @@ def _on_grid(
         own = records[slice(*np.searchsorted(records["row"], [rows[index], rows[index] + 1]))]
         if len(own):
             frames = calibrate_frames(radiometry, own, quantity)
-            for layer, filled in zip(
-                cube, grid_row(frames, header.grid, header.mode, exposure_ms), strict=True
-            ):
+            best = best_frames(frames, header.grid, header.mode, exposure_ms)
+            row = grid_row(frames.layers.take(best), frames.cols[best], header.grid, header.mode)
+            for layer, filled in zip(cube, row, strict=True):
                 layer[index] = filled
 
     in_parallel(fill, range(len(rows)))
