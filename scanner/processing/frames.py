@@ -1,11 +1,13 @@
 """Calibrated frames: what the scanner saw and where its prisms were, before anything is put on a grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from hscube.cube import Array, Flag, FlagBits
+from hscube.plausibility import is_glint
+from hscube.error_parts import coarse_bands, coarse_weights
 from scanner.processing.radiometry import Radiometry
 from scanner.store import EventName, frame_cols
 
@@ -43,6 +45,23 @@ class CalibratedFrames:
     def layers(self) -> Layers:
         return Layers(self.values, self.variance, self.flags)
 
+    def take(self, index: Array) -> "CalibratedFrames":
+        by_frame = ("time_s", "exposure_ms", "path_deg", "rows", "cols", *Layers._fields)
+        return replace(self, **{name: getattr(self, name)[index] for name in by_frame})
+
+    def in_coarse_bands(self, has_white: Array) -> "CalibratedFrames":
+        """Average within each coarse band. One that holds a flagged channel has that channel's flags."""
+        coarse_band_of = coarse_bands(self.wavelengths_nm)
+        weights, starts = coarse_weights(coarse_band_of), np.unique(coarse_band_of, return_index=True)[1]
+        flags = self.flags | ~has_white * FlagBits(Flag.NO_WHITE)
+        return replace(
+            self,
+            wavelengths_nm=self.wavelengths_nm @ weights,
+            values=self.values @ weights,
+            variance=self.variance @ weights**2,
+            flags=np.bitwise_or.reduceat(flags, starts, axis=1),
+        )
+
 
 def calibrate_frames(
     radiometry: Radiometry, records: Array, quantity: Quantity = "reflectance"
@@ -57,6 +76,11 @@ def calibrate_frames(
         values *= scale
         variance *= scale**2
     values[saturated] = 0
+    flags = _whole_frame_flags(radiometry, records)[:, None] | saturated * FlagBits(Flag.SATURATED)
+    if quantity == "reflectance":
+        weights = radiometry.coarse_weights
+        if (glints := is_glint(values @ weights, variance @ weights**2)).any():
+            flags |= (glints @ weights.T > 0) * FlagBits(Flag.GLINT)
     middle_deg = records["angles_deg"]
     start_deg, end_deg = (middle_deg + records["turn_deg"][:, end] for end in (0, 1))
     return CalibratedFrames(
@@ -70,7 +94,7 @@ def calibrate_frames(
         cols=frame_cols(records, radiometry.raw.header.grid),
         values=values,
         variance=variance,
-        flags=_whole_frame_flags(radiometry, records)[:, None] | saturated * FlagBits(Flag.SATURATED),
+        flags=flags,
     )
 
 

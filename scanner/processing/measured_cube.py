@@ -6,15 +6,17 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from hscube.cube import Array, Cube, Flag, FlagBits
-from hscube.error_parts import DetectorError, ErrorParts, LocalError, coarse_bands
+from hscube.error_parts import DetectorError, ErrorParts, coarse_bands, coarse_means, coarse_weights
 from hscube.errors import HsscanError, InputError
+from hscube.plausibility import flag_implausible
 from scanner.geometry import Risley
 from scanner.processing.detector import Detector
-from scanner.processing.frames import Layers, Quantity, calibrate_frames
+from scanner.processing.frames import CalibratedFrames, Layers, Quantity, calibrate_frames
 from scanner.processing.gridding import best_frames, empty_layers, grid_row
 from scanner.processing.provenance import provenance_of
 from scanner.processing.radiometry import Radiometry, panel_table
 from scanner.processing.resampling import VOID, in_parallel, register_bands
+from scanner.processing.sampling_error import sampling_error
 from scanner.processing.shared_error import shared_error
 from scanner.store import EventName, RawScan, ScanFolder, StoredWhite
 
@@ -28,18 +30,22 @@ def measure_cube(
     quantity: Quantity = "reflectance",
     panel_file: Path | None = None,
     other_white: StoredWhite | None = None,
+    coarse_frames: list[CalibratedFrames] | None = None,
 ) -> Cube:
     """Return whatever has been measured: all exposures merged, or just one.
 
     A panel file or another white replaces the one that the scan stored.
+    The frames that were used are added to `coarse_frames`, row by row and in coarse bands, for the solver.
     """
-    radiometry, panel_name = radiometry_of(folder, quantity, panel_file, other_white)
+    radiometry, panel_name = _radiometry_of(folder, quantity, panel_file, other_white)
     raw, header, grid = radiometry.raw, radiometry.raw.header, radiometry.raw.header.grid
     if exposure_ms is not None and exposure_ms not in header.exposures_ms:
         known = ", ".join(f"{each:g}" for each in header.exposures_ms)
         raise InputError(f"The scan has no exposure of {exposure_ms:g} ms, only {known}.")
 
-    values, variance, flags = layers = _on_grid(radiometry, raw.scene, quantity, exposure_ms)
+    values, variance, flags = layers = _on_grid(
+        radiometry, raw.scene, quantity, exposure_ms, coarse_frames=coarse_frames
+    )
     lost = raw.done & (flags[:, :, 0] & Flag.MISSING != 0) & (raw.damaged_frames > 0)
     if header.processing.register_bands and not grid.points_deg:
         register_bands(layers, radiometry.wavelengths_nm, grid, Risley(header.pointing))
@@ -56,19 +62,30 @@ def measure_cube(
         attrs |= {"units": "counts/ms", "quantity": quantity}
     if quantity == "white":
         return Cube(values, radiometry.wavelengths_nm, None, flags, attrs)
-    coarse_band_of = coarse_bands(radiometry.wavelengths_nm)
-    detector = DetectorError.fitted(variance, coarse_band_of)
-    records = (
-        raw.scene if exposure_ms is None else raw.scene[raw.scene["exposure_ms"] == np.float32(exposure_ms)]
-    )
-    local = LocalError.zero(detector.level.shape)
-    error = ErrorParts(coarse_band_of, detector, local, shared_error(radiometry, records, quantity))
+    error = _error_parts(radiometry, layers, quantity, exposure_ms)
     for row, own in enumerate(variance):  # in place, since a layer can take hundreds of megabytes
         np.sqrt(own + error.local_sigma(row) ** 2 + error.shared.variance(values[row]), out=own)
-    return Cube(values, radiometry.wavelengths_nm, variance, flags, attrs, error)
+    cube = Cube(values, radiometry.wavelengths_nm, variance, flags, attrs, error)
+    return flag_implausible(cube) if quantity == "reflectance" else cube
 
 
-def radiometry_of(
+def _error_parts(
+    radiometry: Radiometry, layers: Layers, quantity: Quantity, exposure_ms: float | None
+) -> ErrorParts:
+    coarse_band_of, records = coarse_bands(radiometry.wavelengths_nm), radiometry.raw.scene
+    if exposure_ms is not None:
+        records = records[records["exposure_ms"] == np.float32(exposure_ms)]
+    detector, weights = DetectorError.fitted(layers.variance, coarse_band_of), coarse_weights(coarse_band_of)
+    local = sampling_error(
+        np.array([coarse_means(row, weights) for row in layers.values]),
+        detector.level**2 * (detector.shape**2 @ weights**2),
+        radiometry.wavelengths_nm @ weights,
+        radiometry.raw.header,
+    )
+    return ErrorParts(coarse_band_of, detector, local, shared_error(radiometry, records, quantity))
+
+
+def _radiometry_of(
     folder: ScanFolder, quantity: Quantity, panel_file: Path | None, other_white: StoredWhite | None
 ) -> tuple[Radiometry, str | None]:
     """Return how to calibrate the scan's frames, and the name of the panel's calibration."""
@@ -104,6 +121,7 @@ def _on_grid(
     quantity: Quantity,
     exposure_ms: float | None,
     rows: Array | None = None,
+    coarse_frames: list[CalibratedFrames] | None = None,
 ) -> Layers:
     """Return (row, col, band) layers of these rows, or of all. Each row's frames are calibrated in turn."""
     header = radiometry.raw.header
@@ -115,10 +133,12 @@ def _on_grid(
         own = records[slice(*np.searchsorted(records["row"], [rows[index], rows[index] + 1]))]
         if len(own):
             frames = calibrate_frames(radiometry, own, quantity)
-            best = best_frames(frames, header.grid, header.mode, exposure_ms)
-            row = grid_row(frames.layers.take(best), frames.cols[best], header.grid, header.mode)
+            frames = frames.take(best_frames(frames, header.grid, header.mode, exposure_ms))
+            row = grid_row(frames.layers, frames.cols, header.grid, header.mode)
             for layer, filled in zip(cube, row, strict=True):
                 layer[index] = filled
+            if coarse_frames is not None:
+                coarse_frames.append(frames.in_coarse_bands(radiometry.has_white))
 
     in_parallel(fill, range(len(rows)))
     return cube
@@ -145,5 +165,6 @@ def _on_panel(raw: RawScan) -> Array:
 
 
 def _blank_void(layers: Layers) -> None:
-    void = layers.flags & FlagBits(VOID | Flag.NO_WHITE) > 0
-    layers.values[void] = layers.variance[void] = np.nan
+    for values, variance, flags in zip(*layers, strict=True):
+        void = flags & FlagBits(VOID | Flag.NO_WHITE) > 0
+        values[void] = variance[void] = np.nan
