@@ -19,8 +19,11 @@ BANNER = "Grbl 1.1h ['$' for help]"
 _HELP = "[HLP:$$ $# $G $I $N $x=val $Nx=line $J=line $SLP $C $X $H ~ ! ? ctrl-x]"
 
 # The processor time of each task, fitted to recordings of the real firmware on an emulated chip.
-_LINE_S, _CHARACTER_S, _PLAN_S, _REPLAN_S = 0.08e-3, 0.028e-3, 0.40e-3, 0.035e-3
-_SEGMENT_S, _REPORT_S, _STEP_INTERRUPT_S, _WAKE_S = 0.45e-3, 1.0e-3, 30.7e-6, 0.5e-3
+_LINE_S, _CHARACTER_S, _PLAN_S, _REPLAN_S = 0.03e-3, 0.0395e-3, 0.58e-3, 0.058e-3
+_SEGMENT_S, _REPORT_S, _STEP_INTERRUPT_S, _WAKE_S = 0.53e-3, 1.0e-3, 26.4e-6, 0.15e-3
+# Grbl takes in a waiting line before it next looks for `?`. That is this share of the line's time, which
+# was fitted to the pointing error of whole sweeps on the same chip.
+_READING_SHARE = 0.5
 _ALARM_PAUSE_S = 0.5
 
 _PIECES = re.compile(rb"[?!~\x18\x80-\xff]|[^?!~\x18\x80-\xff\r\n]*[\r\n]|[^?!~\x18\x80-\xff\r\n]+")
@@ -89,8 +92,7 @@ class Controller:
         while (now_s := self.next_event_s) <= until_s:
             self._now_s = now_s
             if now_s == self.motion.segment_end_s:
-                self.motion.finish_segment()
-                self._wake_s += self._slowed(_SEGMENT_S) if self.motion.blocks else 0.0
+                self._finish_segment()
             elif now_s == self._wake_s:
                 self._wake_s = inf
             else:
@@ -99,6 +101,13 @@ class Controller:
                 self._wake_s = next(self._program)
         self._now_s = max(self._now_s, until_s)
 
+    def _finish_segment(self) -> None:
+        """Prepare another segment, which holds up whatever the main loop is doing or is asked next."""
+        has_more = bool(self.motion.blocks)
+        self.motion.finish_segment()
+        if has_more:
+            self._wake_s = (self._now_s if self._wake_s == inf else self._wake_s) + self._slowed(_SEGMENT_S)
+
     def _switch_to(self, program: Program) -> None:
         self._program, self._wake_s = program, self._now_s
 
@@ -106,7 +115,7 @@ class Controller:
         """Return how long work takes in the processor time that the step interrupt leaves free."""
         if not self.motion.moving:
             return seconds
-        return seconds / max(1 - max(self.motion.step_rate_hz, 10_000) * _STEP_INTERRUPT_S, 0.1)
+        return seconds / max(1 - self.motion.interrupt_hz * _STEP_INTERRUPT_S, 0.1)
 
     def _work(self, seconds: float) -> float:
         """Return when work that starts now will end."""
@@ -153,12 +162,16 @@ class Controller:
         self._gcode = Interpreter(self.motion.position_deg(self._now_s), self._gcode.stored_offset_deg)
         self._send("", BANNER, *["[MSG:'$H'|'$X' to unlock]"] * self._locked)
         while True:
-            yield from self._until(self._has_line)
+            if not self._has_line():
+                yield from self._until(self._has_line)
             line = _IGNORED.sub("", self._line.decode()).upper()
             self._line.clear()
             self._answer_owed = True
             try:
-                yield self._work(_LINE_S + _CHARACTER_S * len(line))
+                line_s = _LINE_S + _CHARACTER_S * len(line)
+                yield self._work(_READING_SHARE * line_s)
+                yield from self._until(lambda: True)
+                yield self._work((1 - _READING_SHARE) * line_s)
                 yield from self._execute(line)
                 self._send("ok")
             except Refused as refusal:
@@ -212,7 +225,7 @@ class Controller:
         if action.target_deg:
             if len(self.motion.blocks) == PLANNER_BLOCKS:
                 yield from self._start()
-            yield from self._until(lambda: len(self.motion.blocks) < PLANNER_BLOCKS)
+            yield from self._wait_for_room()
             yield self._work(_PLAN_S)
             yield self._work(_REPLAN_S * self.motion.plan(action.target_deg, action.speed_deg_s))
         elif action.dwell_s is not None:
@@ -222,6 +235,19 @@ class Controller:
             while self._now_s < end_s:
                 yield from self._until(lambda: True)
                 yield self._now_s + 0.05  # during a dwell, Grbl handles realtime commands only this often
+
+    def _wait_for_room(self) -> Program:
+        """Wait for a free block. Grbl goes straight from freeing one to planning the next, and `?` waits.
+
+        That wait, of up to a few ms, is most of a sweep's pointing error: it does not average out along a row
+        whose moves keep step with the frames.
+        """
+        while True:
+            yield from self._until(lambda: True)
+            if len(self.motion.blocks) == PLANNER_BLOCKS:
+                yield inf
+            if len(self.motion.blocks) < PLANNER_BLOCKS:
+                return
 
     def _system(self, line: str) -> Program:
         if line == "$":

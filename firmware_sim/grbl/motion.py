@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
-from math import hypot, inf, sqrt
+from math import ceil, hypot, inf, sqrt
 
 from firmware_sim.settings import Pair
 from firmware_sim.shafts import Shafts
@@ -10,6 +10,21 @@ from firmware_sim.shafts import Shafts
 PLANNER_BLOCKS = 15
 _SEGMENTS, _SEGMENT_S = 5, 0.010  # as in Grbl; the five include the running one
 _NOTHING_DEG = 1e-9
+# Grbl's step timer has 16 bits at 16 MHz. Below each of these step rates it ticks twice as often a step.
+_TIMER_HZ, _LONGEST_TICK, _DOUBLING_BELOW_HZ = 16e6, 0xFFFF, (8000, 4000, 2000)
+
+
+def _step_timer(seconds: float, steps: float) -> tuple[float, float]:
+    """Return how long a segment that was planned to take `seconds` really takes, and its interrupts' rate.
+
+    The timer's period is rounded up and then runs one cycle over, so motion is 0.1-0.3% slow. Its longest
+    period sets the slowest rate, 30.5 steps a second: a slower move runs at that rate.
+    """
+    if steps <= 0:
+        return seconds, 0.0
+    ticks_a_step = 2 ** sum(steps < rate_hz * seconds for rate_hz in _DOUBLING_BELOW_HZ)
+    tick_hz = _TIMER_HZ / (min(ceil(_TIMER_HZ * seconds / steps) // ticks_a_step, _LONGEST_TICK) + 1)
+    return steps * ticks_a_step / tick_hz, tick_hz
 
 
 @dataclass(slots=True)
@@ -32,7 +47,7 @@ class Motion:
         self._planned_steps: Pair = (0.0, 0.0)
         self._shaft_at_zero = shafts.steps
         self.speed = 0.0  # at the end of the last prepared segment
-        self.step_rate_hz = 0.0
+        self.interrupt_hz = 0.0
         self.segment_end_s = inf
         self.holding = False
 
@@ -54,7 +69,7 @@ class Motion:
         self._shaft_at_zero = shaft_x - self._planned_steps[0], shaft_y - self._planned_steps[1]
         self.blocks.clear()
         self._segments.clear()
-        self.speed, self.step_rate_hz, self.segment_end_s, self.holding = 0.0, 0.0, inf, False
+        self.speed, self.interrupt_hz, self.segment_end_s, self.holding = 0.0, 0.0, inf, False
 
     def slip(self, now_s: float, steps: Pair) -> None:
         """Let the shafts fall behind, unknown to Grbl."""
@@ -118,12 +133,12 @@ class Motion:
     def _run_segment(self, now_s: float) -> None:
         self.prepare()
         if not self._segments:
-            self.segment_end_s, self.step_rate_hz, self.speed = inf, 0.0, 0.0
+            self.segment_end_s, self.interrupt_hz, self.speed = inf, 0.0, 0.0
             return
         seconds, (x, y) = self._segments[0]
         x, y, (from_x, from_y) = x + self._shaft_at_zero[0], y + self._shaft_at_zero[1], self._shafts.steps
+        seconds, self.interrupt_hz = _step_timer(seconds, max(abs(x - from_x), abs(y - from_y)))
         self.segment_end_s = now_s + seconds
-        self.step_rate_hz = max(abs(x - from_x), abs(y - from_y)) / seconds
         self._shafts.turn(now_s, self.segment_end_s, (x, y))
 
     def prepare(self) -> int:

@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import pytest
 import serial
 from hypothesis import given, settings
@@ -108,6 +109,25 @@ def test_a_move_takes_its_trapezoid_and_a_few_milliseconds(rig_with, travel_deg)
     rig.motors.move_to((travel_deg, -travel_deg / 2))
     motion_s = 2 * (travel_deg / 13_000) ** 0.5 if travel_deg < 39.9 else travel_deg / 720 + 720 / 13_000
     assert 0.0035 < rig.clock.now() - start_s - motion_s < 0.008
+
+
+def test_a_move_that_is_too_slow_runs_at_the_slowest_step_rate(grbl):
+    grbl.say(b"G1 X10 F6\n", 2)  # 4 steps a second
+    assert grbl.simulator.shafts.at(grbl.simulator.clock.now())[0] == pytest.approx(2 * 30.5, abs=0.5)
+
+
+def test_a_report_waits_while_the_next_line_is_planned(grbl):
+    def position_in(report):
+        return float(report.removeprefix("<Run|MPos:").split(",")[0])
+
+    grbl.say(b"G91G1F15000\n" + b"X2.5000000Y0.0000000\n" * 5, 0.01)
+    lines, waits_ms = 5, []
+    for _ in range(150):
+        asked_deg = grbl.simulator.shafts.at(grbl.simulator.clock.now())[0] / 40
+        answers = grbl.say(b"?" + b"X2.5000000Y0.0000000\n" * (5 - lines), 0.0137)
+        lines = 5 - answers.count("ok")
+        waits_ms += [(position_in(each) - asked_deg) / 0.25 for each in answers if each.startswith("<Run")]
+    assert 2 < np.ptp(waits_ms[20:]) < 4
 
 
 def test_lines_of_2_ms_starve_the_planner_and_lines_of_10_ms_do_not(rig_with):
