@@ -1,7 +1,6 @@
 """The beam: a uniform disc, whose width depends on the wavelength."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hscube.cube import Array
 
@@ -9,9 +8,10 @@ from hscube.cube import Array
 BEAM_SHAPE = ((400.0, 1.2), (550.0, 1.0), (1000.0, 1.2))
 
 
-def beam_widths_deg(beam_deg: float, wavelengths_nm: ArrayLike) -> Array:
+def beam_widths_deg(beam_deg: float, wavelengths_nm: Array) -> Array:
     """Return the diameters of a beam that is `beam_deg` wide at 550 nm."""
-    return np.asarray(beam_deg * np.interp(wavelengths_nm, *np.transpose(BEAM_SHAPE)))
+    known_nm, shares = np.transpose(BEAM_SHAPE)
+    return np.asarray(beam_deg * np.interp(wavelengths_nm, known_nm, shares))
 
 
 def share_on_rectangle(across: Array, up: Array) -> Array:

@@ -11,7 +11,7 @@ from scipy.special import j1
 from firmware_sim.settings import Pair
 from hscube.cube import Array
 
-_SAMPLES_PER_BEAM = 6
+_SAMPLES_PER_BEAM = 7  # the error of reading off between them falls, and the memory grows, with its square
 _WIDTH_STEP = 0.002  # of the widest beam; bands whose widths agree this well share one disc
 
 

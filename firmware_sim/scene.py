@@ -38,7 +38,7 @@ def load_scene(scene: Cube | Path | str) -> Cube:
 def built_in_scene(extent_deg: Pair, seed: int) -> "Scene":
     """Return the built-in crop, drawn for a scan with one pixel to every 0.2 degrees of this extent."""
     cols, rows = np.clip(np.rint(np.divide(extent_deg, _CROP_PITCH_DEG)), *_CROP_SIDES).astype(int).tolist()
-    return Scene(crop_scene(rows, cols, seed).cube, extent_deg, tiled=True)
+    return Scene(crop_scene(rows, cols, seed, fine=True).cube, extent_deg, tiled=True)
 
 
 class Scene:

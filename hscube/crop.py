@@ -3,22 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
 from scipy.special import expit
 
 from hscube.cube import Array, Cube
 from hscube.synthetic import fractal_noise
 
 CROP_WAVELENGTHS_NM: Array = np.arange(400.0, 1001.0, 4.0)
-_FINE = 4  # leaves are drawn on a finer grid, so that the pixels on their edges are mixed
-_PIXELS_PER_LESION = 120
+_FINE = 4  # the crop is drawn with this many points to a pixel's side
+_PIXELS_PER_LESION, _PIXELS_PER_STRAW = 120, 40
 _LESION_SHAPES = ((1, 1), (1, 2), (2, 1), (2, 2), (2, 2), (2, 3), (3, 2), (3, 3))
 _SUN = np.exp(-2.3j)  # toward the upper left, as col + i row
-_SOIL, _DAMP_SOIL, _NECROSIS, _CHLOROSIS, _VEIN, _FIRST_LEAF = range(6)
+_SOIL, _DAMP_SOIL, _STRAW, _NECROSIS, _CHLOROSIS, _VEIN, _FIRST_LEAF = range(7)
 
 
 class CropScene(NamedTuple):
-    cube: Cube
+    cube: Cube  # with `fine`, it has four times the rows and columns of the masks
     leaves: Array  # bool (row, col): mostly leaf, lesions included
     lesions: Array  # bool (row, col); no two lesions touch
 
@@ -47,7 +47,16 @@ def _ground_and_disease() -> list[Array]:
     soil = 0.05 + 0.17 * rise + 0.05 * expit((CROP_WAVELENGTHS_NM - 565) / 32) - 0.015 * _band(900, 70, 70)
     damp = 0.55 * soil * (1 - 0.08 * _band(975, 24, 40))
     necrosis, chlorosis = _leaf_spectrum(0.02, 1, 2.2, 0.4), _leaf_spectrum(0.07, 1, 0.1, 0.47)
-    return [soil, damp, necrosis, chlorosis, _leaf_spectrum(0.33, 0.3, 0, 0.55)]
+    straw = _leaf_spectrum(0, 0, 0.35, 0.45) / 2 + 0.1 + 0.12 * rise
+    return [soil, damp, straw, necrosis, chlorosis, _leaf_spectrum(0.33, 0.3, 0, 0.55)]
+
+
+def _shade_light() -> Array:
+    """Return the light in a leaf's shadow, relative to full daylight: blue sky, and sun through the leaf."""
+    # Assumed: haze scatters a tenth of all daylight, and the air a further quarter at 400 nm (Rayleigh).
+    sky = 0.1 + 0.25 * (400 / CROP_WAVELENGTHS_NM) ** 4
+    # A leaf passes about as much as it reflects, and scatters half of that away from its own shadow.
+    return np.asarray(sky + (1 - sky) * _leaf_spectrum(1, 0) / 2)
 
 
 class _Canopy:
@@ -62,14 +71,24 @@ class _Canopy:
         self.light = np.exp(0.13 * fractal_noise(*shape, rng, 1.0))
         self.shade = np.zeros(shape)
 
-    def add_leaf(
-        self, material: int, base: complex, heading: float, length: float, rng: np.random.Generator
-    ) -> None:
-        middle, reach = base + 0.5 * length * np.exp(1j * heading), 0.75 * length
-        near = tuple(
+    def _around(self, middle: complex, reach: float) -> tuple[slice, ...]:
+        return tuple(
             slice(max(int((centre - reach) * _FINE), 0), max(int((centre + reach) * _FINE), 0))
             for centre in (middle.imag, middle.real)
         )
+
+    def add_straw(self, middle: complex, rng: np.random.Generator) -> None:
+        """Drop a stalk that is a few pixels long and well under one wide."""
+        length, width, heading = rng.uniform(1.5, 5), rng.uniform(0.25, 0.5), rng.uniform(0, np.pi)
+        near = self._around(middle, length)
+        local = (self._places[near] - middle) * np.exp(-1j * heading)
+        on_straw = (np.abs(local.real) < length / 2) & (np.abs(local.imag) < width / 2)
+        self.material[near][on_straw], self.second_share[near][on_straw] = _STRAW, rng.uniform(0, 0.5)
+
+    def add_leaf(
+        self, material: int, base: complex, heading: float, length: float, rng: np.random.Generator
+    ) -> None:
+        near = self._around(base + 0.5 * length * np.exp(1j * heading), 0.75 * length)
         width, bend = rng.uniform(0.24, 0.31), rng.uniform(-0.2, 0.2)
 
         def outline(places: Array) -> tuple[Array, Array, Array]:
@@ -77,7 +96,7 @@ class _Canopy:
             along, aside = local.real, local.imag - bend * local.real**2
             return along, aside, width * np.sin(np.pi * along.clip(0, 1) ** 0.85) - np.abs(aside) - 1e-3
 
-        shadow = expit(outline(self._places[near] + 0.13 * length * _SUN)[2] * length * 3 - 1.5)
+        shadow = expit(outline(self._places[near] + 0.13 * length * _SUN)[2] * length * 12 - 6)
         along, aside, depth = outline(self._places[near])
         on_leaf = depth > 0
         midrib = np.exp(-((aside * length / 0.35) ** 2))
@@ -121,10 +140,33 @@ def _lesions(leaves: Array, rng: np.random.Generator) -> Array:
     return severity
 
 
-def crop_scene(rows: int, cols: int, seed: int = 0) -> CropScene:
-    """Return rosettes of varied health on soil, with their shadows and leaf spots, over 400-1000 nm."""
+def _render(canopy: _Canopy, severity: Array, spectra: Array, binning: int) -> Array:
+    """Return (row, col, band) reflectance, each pixel the mean of `binning` x `binning` fine points."""
+    severity = severity.repeat(_FINE, axis=0).repeat(_FINE, axis=1)
+    second = np.where(canopy.material >= _FIRST_LEAF, _VEIN, _DAMP_SOIL)
+    materials = np.array(np.broadcast_arrays(canopy.material, second, _NECROSIS, _CHLOROSIS))
+    healthy = (1 - severity) * [1 - canopy.second_share, canopy.second_share]
+    shares = canopy.light / binning**2 * [*healthy, severity**3, severity - severity**3]
+    # Each material has two spectra: one in the sun and one in the shade.
+    lit_spectra = np.concatenate([spectra, spectra * _shade_light()]).astype(np.float32)
+    weights = np.array([shares * (1 - canopy.shade), shares * canopy.shade], np.float32)
+    columns = np.array([materials, materials + len(spectra)])
+    rows, cols = (side // binning for side in severity.shape)
+    down, across = np.indices(severity.shape) // binning
+    pixels, used = np.broadcast_to(down * cols + across, weights.shape), weights > 0
+    mixing = sparse.csr_array((weights[used], (pixels[used], columns[used])), (rows * cols, len(lit_spectra)))
+    return np.asarray(mixing @ lit_spectra).reshape(rows, cols, -1)
+
+
+def crop_scene(rows: int, cols: int, seed: int = 0, fine: bool = False) -> CropScene:
+    """Return rosettes of varied health on soil, with their shadows and leaf spots, over 400-1000 nm.
+
+    With `fine`, the cube keeps the detail within each pixel, as 4 x 4 smaller ones.
+    """
     rng = np.random.default_rng([seed, rows, cols])
     canopy, spectra = _Canopy(rows, cols, rng), _ground_and_disease()
+    for across, down in rng.uniform(0, (cols, rows), (rows * cols // _PIXELS_PER_STRAW, 2)):
+        canopy.add_straw(complex(across, down), rng)
     spacing = max(min(0.42 * np.sqrt(rows * cols), 36), 0.1 * max(rows, cols), 18)
     plant_rows, plant_cols = max(round(rows / spacing), 1), max(round(cols / spacing), 1)
     radius = 0.62 * np.sqrt(rows / plant_rows * cols / plant_cols)
@@ -132,18 +174,7 @@ def crop_scene(rows: int, cols: int, seed: int = 0) -> CropScene:
         centre = complex((col + 0.35 + 0.3 * (row % 2)) * cols / plant_cols, (row + 0.5) * rows / plant_rows)
         _plant(canopy, spectra, centre + complex(*rng.normal(0, 0.06 * spacing, 2)), radius, rng)
 
-    on_leaf = canopy.material >= _FIRST_LEAF
-    down, across = np.indices(on_leaf.shape) // _FINE
-    light = canopy.light * (1 - 0.55 * canopy.shade) / _FINE**2
-    shares = np.zeros((rows, cols, len(spectra)))
-    np.add.at(shares, (down, across, canopy.material), light * (1 - canopy.second_share))
-    np.add.at(shares, (down, across, np.where(on_leaf, _VEIN, _DAMP_SOIL)), light * canopy.second_share)
-    leaf_cover = on_leaf.reshape(rows, _FINE, cols, _FINE).mean(axis=(1, 3))
-
+    leaf_cover = (canopy.material >= _FIRST_LEAF).reshape(rows, _FINE, cols, _FINE).mean(axis=(1, 3))
     severity = _lesions(leaf_cover == 1, rng)
-    brightness = shares.sum(axis=2)
-    shares *= 1 - severity[..., None]
-    shares[..., _NECROSIS] = brightness * severity**3
-    shares[..., _CHLOROSIS] = brightness * (severity - severity**3)
-    values = (shares @ np.array(spectra)).astype(np.float32)
+    values = _render(canopy, severity, np.array(spectra), 1 if fine else _FINE)
     return CropScene(Cube(values, CROP_WAVELENGTHS_NM.copy()), leaf_cover > 0.5, severity > 0)

@@ -19,4 +19,4 @@ def beam_width_deg(pointing: StoredPointing, wavelengths_nm: ArrayLike) -> Array
     if not pointing.beam_deg:
         return np.full(np.shape(wavelengths_nm), UNMEASURED_BEAM_DEG)
     measured_nm, widths_deg = np.transpose(pointing.beam_deg)
-    return np.asarray(np.interp(wavelengths_nm, measured_nm, widths_deg))
+    return np.asarray(np.interp(np.asarray(wavelengths_nm, float), measured_nm, widths_deg))

@@ -42,6 +42,7 @@ def test_a_config_reads_the_same_however_it_was_saved(tmp_path, data):
         ("[spectrometer]\nstale_frames = 3", "0, 1 or 2"),
         ("[processing]\nrange_nm = [900, 400]", "lower end"),
         ("[pointing]\nwedge_deg = nan", "pointing.wedge_deg"),
+        ("[pointing]\nbeam_deg = [[900, 0.3], [400, 0.3]]", "wavelengths must increase"),
         pytest.param("a" + ".a" * 5000 + " = 1", "400 in a line", id="long"),
         pytest.param("a = " + "[\n" * 5000, "nests", id="deep"),
     ],

@@ -63,7 +63,7 @@ def test_the_ray_trace_gives_the_known_directions(angles_deg, nm, deviation_deg,
 
 
 def test_a_scene_is_upright_interpolated_and_extended_flat(rig_with):
-    rig = rig_with(scene=grey([[0.1, 0.3], [0.5, 0.9]]))
+    rig = rig_with(scene=grey([[0.1, 0.3], [0.5, 0.9]]), beam_deg=0)
     frame_scene(rig, (4, 2))
     expected = {(-1, 0.5): 0.1, (1, 0.5): 0.3, (-1, -0.5): 0.5, (0, 0.5): 0.2, (0, 0): 0.45, (6, -3): 0.9}
     assert [reflectance(rig, each) for each in expected] == pytest.approx(list(expected.values()), abs=0.01)
@@ -102,7 +102,7 @@ def test_a_frame_in_motion_is_smeared(rig_with, early_ms):
 
 def test_a_crooked_rig_needs_its_own_pointing(rig_with):
     mounting = {"zero_deg": (3, -2.5), "wedge_deg": 10.5, "mirrored": True}
-    rig, inside_a_corner = rig_with(**mounting), (3.15, -9.05)
+    rig, inside_a_corner = rig_with(**mounting, beam_deg=0), (3.15, -9.05)
     assert reflectance(rig, inside_a_corner, risley=Risley(Pointing(**mounting))) == pytest.approx(
         1, abs=0.01
     )
@@ -246,10 +246,21 @@ def test_the_crop_fits_any_grid(shape):
     assert values.shape[:2] == shape and np.isfinite(values).all()
 
 
-def test_a_scan_sees_the_built_in_crop_pixel_for_pixel(rig_with):
-    rig, grid, cube = rig_with(), grid_for(ScanRequest(rows=12, cols=20), 10), crop_scene(12, 20).cube
+def test_the_built_in_crop_lies_on_a_scans_grid_with_detail_within_each_pixel(rig_with):
+    rig, grid = rig_with(beam_deg=0), grid_for(ScanRequest(rows=48, cols=80, pitch_deg=0.05), 10)
     frame_scene(rig, grid.extent_deg)
-    assert np.allclose(rig.simulator.truth(grid.directions_deg, cube.bands_nm), cube.values, atol=1e-5)
+    cube = crop_scene(12, 20).cube
+    within_pixels = rig.simulator.truth(grid.directions_deg, cube.bands_nm).reshape(12, 4, 20, 4, -1)
+    assert np.allclose(within_pixels.mean(axis=(1, 3)), cube.values, atol=1e-5)
+    assert np.median(np.ptp(within_pixels[..., -1], axis=(1, 3))) > 0.03
+
+
+def test_shaded_soil_is_lit_by_the_sky_and_through_leaves():
+    cube, leaves, _ = crop_scene(30, 40, fine=True)
+    bare = np.kron(~ndimage.binary_dilation(leaves), np.ones((4, 4), bool))
+    soil = cube.values[bare][:, np.searchsorted(cube.bands_nm, [420, 670, 800])]
+    blue, red, infrared = soil[soil[:, 1].argmin()] / np.median(soil, axis=0)
+    assert min(blue, infrared) > 1.5 * red
 
 
 def test_the_documented_example_runs(documented, tmp_path, monkeypatch, capsys):
