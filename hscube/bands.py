@@ -16,6 +16,7 @@ from hscube.text import read_text
 WAVELENGTH_LIMITS_NM = (100.0, 20_000.0)
 MAX_BANDS = 100_000
 MAX_BAND_SPACING_NM = 30.0  # a wider step is a gap in the cube, across which nothing is estimated
+LEFT_OUT = ~FlagBits(Flag.SPIKE)  # the flags that keep a value out of a mean
 MIN_GOOD_SHARE = 0.8  # with less of a window left, a sloping spectrum would shift its mean
 
 
@@ -115,13 +116,19 @@ def band_means(cube: Cube, centres_nm: Sequence[float], width_nm: float) -> Cube
 
 
 def all_flags(cube: Cube) -> Array:
-    """Return the cube's flags, with MISSING on any value that is unflagged and yet not a number."""
-    flags = np.zeros(cube.values.shape, FlagBits) if cube.flags is None else cube.flags
+    """Return the flags that keep a value out of a mean, with MISSING on any other that is not a number."""
+    flags = np.zeros(cube.values.shape, FlagBits) if cube.flags is None else cube.flags & LEFT_OUT
     return np.asarray(flags | ((flags == 0) & ~np.isfinite(cube.values)) * FlagBits(Flag.MISSING))
 
 
+def pixel_flags(cube: Cube) -> Array:
+    """Return `all_flags` of all of each pixel's bands together. A row at a time needs little memory."""
+    rows = (cube.select(rows=slice(row, row + 1)) for row in range(len(cube.values)))
+    return np.vstack([np.bitwise_or.reduce(all_flags(row), axis=2) for row in rows])
+
+
 def trusted_values(cube: Cube) -> Array:
-    """Return the values, NaN wherever a flag is set."""
+    """Return the values, NaN wherever a flag keeps them out of a mean."""
     return np.where(all_flags(cube), np.nan, cube.values)
 
 

@@ -27,6 +27,9 @@ class Flag(IntFlag):
     POINTING = 64  # the motors lost steps during the scan
     DOUBTFUL_WHITE = 128  # the white was stale or shaded
     DAMAGED = 256  # part of the scan's raw data for this pixel is damaged on disk
+    GLINT = 512  # far brighter than the white, or resampled from such a value
+    NEGATIVE = 1024  # below zero by more than the detector's noise, as when a bright neighbour rings
+    SPIKE = 2048  # noise has taken this one value out of range; a mean needs it, or it would be biased
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ def describe(path: Path) -> dict[str, Any]:
         return {"file": str(path), "spectra": spectra}
     cube = read_cube(path, keep_type=True)
     rows, cols, bands = cube.values.shape
-    counts = {flag: np.count_nonzero(flags & flag) for flags in [all_flags(cube)] for flag in Flag}
+    flags = all_flags(cube) | (0 if cube.flags is None else cube.flags)
+    counts = {flag: np.count_nonzero(flags & flag) for flag in Flag}
     return {
         "file": str(find_cube_file(path).path),
         "rows": rows,

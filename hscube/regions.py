@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from hscube.cube import Array, Cube
+from hscube.bands import LEFT_OUT
+from hscube.cube import Array, Cube, FlagBits
 from hscube.errors import InputError
 from hscube.uncertainty import parts_of, variance_of_mean
 
@@ -70,10 +71,12 @@ def mean_spectrum(cube: Cube, where: Region | Array) -> MeanSpectrum:
     parts, totals = parts_of(cube), np.zeros((6, cube.bands_nm.size))
     # Squares are taken about a typical spectrum, or float32 would lose the spread beside the mean.
     origin = np.nan_to_num(cube.values[lines[0]][0], posinf=0, neginf=0) if lines else np.float32(0)
+    is_one_pixel = len(lines) == 1 and len(cube.values[lines[0]]) == 1
+    left_out = ~FlagBits(0) if is_one_pixel else LEFT_OUT  # a spike is only of use in a mean
     for line in lines:  # a line at a time stays in the processor's cache
         offsets = cube.values[line] - origin
         noise = np.zeros_like(offsets) if cube.noise is None else cube.noise[line]
-        good = np.isfinite(offsets) & (True if cube.flags is None else cube.flags[line] == 0)
+        good = np.isfinite(offsets) & (True if cube.flags is None else cube.flags[line] & left_out == 0)
         totals += _sums(good, offsets, noise, parts.detector_sigma(line), parts.local_sigma(line))
     pixels = totals[0].astype(int)
     count = np.where(pixels, pixels, np.nan)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.error_parts import ErrorParts, LocalError, coarse_means, coarse_weights
 from hscube.errors import InputError
+from hscube.plausibility import flag_implausible
 from restore.denoiser import load_denoiser
 from restore.methods import METHODS
 from restore.scores import Scores, scores
@@ -92,22 +93,22 @@ def measured_values(cube: Cube) -> Array:
 def restore_cube(cube: Cube, method: str | None = None, weights: Weights = None) -> Cube:
     """Remove the detector's noise from a cube. The result's `noise` is again one sigma of the whole error.
 
-    Its local error is the cube's own plus the denoiser's, and what all pixels share stays.
+    Its local error is the cube's own plus the denoiser's, and what all pixels share stays. A scan's
+    reflectance is checked again by `flag_implausible`.
     """
     denoiser = load_denoiser(method, weights)
     values, nm = _checked(measured_values(cube), cube.bands_nm)
+    attrs = cube.attrs | {"method": denoiser.method, "weights_sha256": denoiser.weights_sha256}
     if cube.error is None:
         restored, sigma = estimate(values, nm, cube.noise, method, weights)
-        error = None
-    else:
-        restored, sigma = denoiser(values, nm, cube.error.detector_sigma, with_sigma=True)
-        error = _restored_error(cube.error, sigma, nm)
-        for row, own in enumerate(sigma):
-            kept = cube.error.local_sigma(row) ** 2 + error.shared.variance(restored[row])
-            np.sqrt(own**2 + kept, out=own)
-    flags = np.isnan(restored) * FlagBits(Flag.MISSING) if cube.flags is None else cube.flags
-    attrs = cube.attrs | {"method": denoiser.method, "weights_sha256": denoiser.weights_sha256}
-    return Cube(restored, cube.wavelengths_nm, sigma, flags, attrs, error)
+        flags = np.isnan(restored) * FlagBits(Flag.MISSING) if cube.flags is None else cube.flags
+        return Cube(restored, cube.wavelengths_nm, sigma, flags, attrs)
+    restored, sigma = denoiser(values, nm, cube.error.detector_sigma, with_sigma=True)
+    error = _restored_error(cube.error, sigma, nm)
+    for row, own in enumerate(sigma):  # in place, since a layer can take hundreds of megabytes
+        np.sqrt(own**2 + cube.error.local_sigma(row) ** 2 + error.shared.variance(restored[row]), out=own)
+    result = Cube(restored, cube.wavelengths_nm, sigma, cube.flags, attrs, error)
+    return result if "units" in attrs else flag_implausible(result)
 
 
 def _restored_error(measured: ErrorParts, denoiser_sigma: Array, nm: Array) -> ErrorParts:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from hscube.atomic import replacing
-from hscube.bands import all_flags
+from hscube.bands import pixel_flags
 from hscube.cube import Cube, Flag, FlagBits
 from hscube.errors import InputError
 
@@ -24,7 +24,7 @@ def write(path: Path, cube: Cube) -> None:
     else:
         names = [f"nm_{nm:.7g}" for nm in cube.wavelengths_nm]
     # NO_WHITE describes bands, not pixels, and its values already show as NaN.
-    flags = np.bitwise_or.reduce(all_flags(cube), axis=2) & FlagBits(~Flag.NO_WHITE)
+    flags = pixel_flags(cube) & FlagBits(~Flag.NO_WHITE)
     line = "%d,%d,%d" + ",%.7g" * bands + "\n"
     with replacing(path) as temporary, temporary.open("w", encoding="ascii", newline="") as file:
         file.write(",".join(["row", "col", "flags", *names]) + "\n")

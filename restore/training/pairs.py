@@ -47,7 +47,7 @@ def cleaned(pair: Pair) -> Pair:
             at_top = cube.values == np.fmax.reduce(cube.values, None)
             spoiled |= at_top & (at_top.sum() > 3)
         else:
-            spoiled |= cube.flags & ~FlagBits(Flag.PANEL) > 0
+            spoiled |= cube.flags & ~FlagBits(Flag.PANEL | Flag.SPIKE) > 0
     spoiled |= _moved(np.where(spoiled, 0, short.values - long.values), ~spoiled)[..., None]
     result = replace(pair, long=replace(long, values=np.where(spoiled, np.float32(np.nan), long.values)))
     if result.left_out_share > _MOST_LEFT_OUT:

@@ -83,10 +83,11 @@ def export(
 
 
 def _doubtful_pixels(cube: Cube) -> int:
-    """Count the pixels that have numbers and a flag. The flag of an extended border does not count."""
+    """Count the pixels that have numbers and a flag. An extended border or a spike does not count."""
     if cube.flags is None:
         return 0
     doubts = FlagBits(Flag.UNSTEADY_LIGHT | Flag.PANEL | Flag.POINTING | Flag.DOUBTFUL_WHITE | Flag.DAMAGED)
+    doubts |= FlagBits(Flag.GLINT | Flag.NEGATIVE)
     flagged = np.bitwise_or.reduce(cube.flags, axis=2) & doubts != 0
     return int(np.isfinite(cube.values[flagged]).any(axis=1).sum())
 

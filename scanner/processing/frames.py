@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from hscube.cube import Array, Flag, FlagBits
-from hscube.plausibility import is_glint
 from hscube.error_parts import coarse_bands, coarse_weights
+from hscube.plausibility import is_glint
 from scanner.processing.radiometry import Radiometry
 from scanner.store import EventName, frame_cols
 

@@ -75,9 +75,11 @@ def _merge_stepped(frames: Layers, cols: Array, grid: Grid) -> Layers:
     total = membership @ weights
     variance = np.divide(1, total, out=np.zeros_like(total), where=total > 0)
     doubts = np.zeros(grid.cols, FlagBits)
-    np.bitwise_or.at(doubts, cols, frames.flags[:, 0] & ~FlagBits(Flag.SATURATED))
+    np.bitwise_or.at(doubts, cols, frames.flags[:, 0] & ~FlagBits(Flag.SATURATED | Flag.GLINT))
     void = np.where(membership.sum(axis=1), Flag.SATURATED, Flag.MISSING).astype(FlagBits)
     flags = doubts[:, None] | void[:, None] * (total == 0)
+    if (glints := frames.flags & FlagBits(Flag.GLINT)).any():
+        flags |= (membership @ glints > 0) * FlagBits(Flag.GLINT)
     return Layers(membership @ (weights * frames.values) * variance, variance, flags)
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hscube.bands import all_flags, bin_bands, panel_pixels
+from hscube.bands import bin_bands, panel_pixels, pixel_flags
 from hscube.cube import Array, Cube, Flag
+from hscube.plausibility import MAX_MATTE_REFLECTANCE
 from scanner.models import Finding, Provenance, Verdict
 
 MAX_SPOILT_SHARE = 0.01  # of pixels; a few glints on wet leaves are no reason to scan again
@@ -14,17 +15,16 @@ MAX_NOISE = 0.015  # in such a band: a third of a leaf's red reflectance
 MIN_SIGNAL_TO_NOISE = 3.0
 MAX_BLIND_SHARE = 0.05  # of the core bands
 MAX_UNWATCHED_DRIFT = 0.10  # between successive whites, as HYPSTAR allows
-MAX_PLAUSIBLE_REFLECTANCE = 1.2
 CORE_NM = (450.0, 850.0)  # beyond these a silicon detector is always dim
 
 
 def judge(cube: Cube) -> Verdict:
     """Judge a scan by its measured cube, since restoring hides a weak signal."""
     made, scene, core = Provenance.model_validate(cube.attrs), ~panel_pixels(cube), _core(cube)
-    pixel_flags = np.bitwise_or.reduce(all_flags(cube), axis=2)
+    flags = pixel_flags(cube)
     findings = [
-        *_damage(pixel_flags, made),
-        *_spoilt_pixels(pixel_flags[scene], made),
+        *_damage(flags, made),
+        *_spoilt_pixels(flags[scene], made),
         *_white_faults(core, made),
         *_signal_faults(bin_bands(core, NOISE_BAND_NM), scene),
     ]
@@ -89,7 +89,8 @@ def _spoilt_pixels(flags: Array, made: Provenance) -> Iterator[Finding]:
 
 
 def _white_faults(core: Cube, made: Provenance) -> Iterator[Finding]:
-    blind = np.mean(all_flags(core) & Flag.NO_WHITE != 0)
+    # The white is the same for all pixels, so one row tells.
+    blind = 0 if core.flags is None else np.mean(core.flags[0] & Flag.NO_WHITE != 0)
     if blind > MAX_BLIND_SHARE:
         lost = f"{blind:.0%} of the values from {core.bands_nm[0]:.0f} to {core.bands_nm[-1]:.0f} nm are lost"
         if made.white_peak_share > 0.9:
@@ -119,7 +120,7 @@ def _signal_faults(binned: Cube, scene: Array) -> Iterator[Finding]:
     if not known.any():
         return
     values = binned.values[known]
-    if (bright := np.mean(values > MAX_PLAUSIBLE_REFLECTANCE)) > 0.1:
+    if (bright := np.mean(values > MAX_MATTE_REFLECTANCE)) > 0.1:
         yield Finding(
             kind="bad_white",
             problem=f"{bright:.0%} of the values are far brighter than the white.",

@@ -9,6 +9,7 @@ from scipy.interpolate import LinearNDInterpolator, NearestNDInterpolator, make_
 from scipy.ndimage import uniform_filter1d
 
 from hscube.cube import Array
+from hscube.error_parts import coarse_bands, coarse_weights
 from hscube.errors import HsscanError
 from hscube.light import ELECTRONS_PER_COUNT
 from hscube.spectra import read_panel
@@ -127,6 +128,11 @@ class Radiometry:
             return 1 / ELECTRONS_PER_COUNT
         variance = np.mean(misfit_counts**2) * frames / (frames - 1) - self.signals.read_noise**2
         return float(np.clip(variance / counts.mean(), *_PLAUSIBLE_COUNTS_PER_ELECTRON))
+
+    @cached_property
+    def coarse_weights(self) -> Array:
+        """The (band, coarse band) weights of each coarse band's mean, leaving out bands with no white."""
+        return np.asarray(coarse_weights(coarse_bands(self.wavelengths_nm)) * self.has_white[:, None])
 
     @cached_property
     def _flat_field(self) -> FlatField | None:
