@@ -102,6 +102,7 @@ class ServiceConfig(Strict):
     token: str | None = None
     max_queue: int = Field(default=100, ge=1, le=10_000)
     keep_free_mb: int = Field(default=200, ge=0)  # of the disk, beside what the queued scans will need
+    memory_mb: int | None = Field(default=None, ge=1)  # for processing; left out: most of the computer's
     watchdog_s: float = Field(default=10.0, ge=1)  # a device process silent for longer is started anew
     connect_s: float = Field(default=120.0, ge=1)  # the same, while it connects and homes
 

@@ -29,6 +29,7 @@ from scanner.service.catalogue import Catalogue
 from scanner.service.foreground import estimate
 from scanner.service.locks import own_data, own_rig
 from scanner.service.logs import scan_log
+from scanner.service.memory import require_memory
 from scanner.service.outage import MAX_OUTAGE_S
 from scanner.service.rig_loop import RigLoop
 from scanner.service.scan_queue import ScanQueue
@@ -95,7 +96,9 @@ class ScanService:
         return self._catalogue.search(text, state)
 
     def estimate(self, request: ScanSettings) -> Estimate:
-        return estimate(request, self._options, self._devices.status.can_stream)
+        plan = estimate(request, self._options, self._devices.status.can_stream)
+        require_memory(plan, self.config)
+        return plan
 
     def submit(self, order: ScanOrder, idempotency_key: str | None = None) -> Scan:
         plan = self.estimate(order)
@@ -106,7 +109,7 @@ class ScanService:
         return self.with_results(self.queue.ask_to_process(scan_id, method, overwrite))
 
     def capture(self, order: WhiteOrder) -> White:
-        self.estimate(request := order.as_request())
+        estimate(request := order.as_request(), self._options, self._devices.status.can_stream)
         self._require_data_folder()
         return self.whites.add(order.chosen_kind, request)
 

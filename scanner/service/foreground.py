@@ -16,6 +16,7 @@ from scanner.geometry import plan_scan
 from scanner.models import Control, Estimate, NeedsUser, ReferenceKind, ScanSettings, Stopped
 from scanner.service.locks import own_rig
 from scanner.service.logs import scan_log
+from scanner.service.memory import require_memory
 from scanner.service.outage import MAX_OUTAGE_S, real_time_s
 from scanner.service.supervisor import DevicesMissing, DeviceSupervisor
 from scanner.service.worker import Worker
@@ -71,14 +72,15 @@ def scan_into(
     confirmed: bool = False,
 ) -> None:
     """Make or finish the scan in `folder`, and process it."""
-    disk_bytes = estimate(request, options).disk_bytes
+    plan = estimate(request, options)
     if not folder.has_raw:
-        require_room(folder.path, "This scan", disk_bytes, options.config.service.keep_free_mb)
+        require_memory(plan, options.config)
+        require_room(folder.path, "This scan", plan.disk_bytes, options.config.service.keep_free_mb)
     with own_rig(options), closing(Worker()) as worker, ThreadPoolExecutor(1) as warming:
         has_failed = threading.Event()
         warming.submit(worker.keep_warm, has_failed.is_set)  # torch loads while the rig scans
         try:
-            _measure(folder, request, options, operator, confirmed, disk_bytes)
+            _measure(folder, request, options, operator, confirmed, plan.disk_bytes)
         except BaseException:
             has_failed.set()
             raise

@@ -1,9 +1,11 @@
 import json
+import re
 import signal
 import subprocess
 import sys
 
 import h5py
+import psutil
 import pytest
 
 from firmware_sim.controls import Controls
@@ -96,6 +98,23 @@ def test_bad_input_is_one_line_and_leaves_nothing(tmp_path, capsys, arguments, w
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line
     assert not list(tmp_path.iterdir())
+
+
+def test_a_scan_too_large_for_the_memory_is_refused_with_the_size_that_fits(tmp_path, capsys, monkeypatch):
+    small = psutil.virtual_memory()._replace(total=2e9)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: small)
+    # With no room on the disk either, a scan that fits the memory is refused too, and none is run.
+    (config := tmp_path / "rig.toml").write_text("[service]\nkeep_free_mb = 1_000_000_000\n")
+
+    def refusal(rows):
+        grid = ["--rows", rows, "--cols", 100, "--exposures", 200]
+        assert hsscan("scan", "--simulate", "--config", config, *grid, "--out", tmp_path / "out") == 2
+        return capsys.readouterr().err
+
+    rows = int(re.search(r"GB of memory.* at most ([\d,]+) pixels", refusal(500))[1].replace(",", "")) // 100
+    assert "memory" in refusal(rows + 1)
+    assert "disk" in refusal(rows)
+    assert list(tmp_path.iterdir()) == [config]
 
 
 def test_a_users_motor_class_that_raises_is_reported_without_a_traceback(tmp_path, capsys):
