@@ -21,6 +21,9 @@ MIN_PLANT_PIXELS = 50
 _RANGE_NM, _BIN_NM = (450.0, 899.0), 30.0
 _MIN_BINS = 6
 _MODEL_ERROR = 0.002  # of reflectance: a smaller difference means nothing, however low the noise
+# Most of a pixel's local error is a little more or less leaf or ground, which the fit explains. With all of
+# its sigma, a lesion's own edges would hide it; with none, edges would be unusual. Chosen on simulated crops.
+_UNEXPLAINED_SHARE = 0.4
 _ORDINARY_SHARE = 0.75  # the leaves' model starts from these, so that the lesions do not hide in it
 _ORDINARY_SCORE = 3.5  # and then takes in every plant that it finds ordinary
 _REFITS = 4
@@ -79,7 +82,8 @@ def _features(cube: Cube) -> tuple[Array, Array, Array]:
         raise InputError(f"Finding unusual pixels needs {_MIN_BINS} good bands of {_BIN_NM:g} nm.")
     noise = np.zeros_like(binned.values) if binned.noise is None else binned.noise
     known = valid & ~all_flags(binned).any(axis=2) & np.isfinite(noise).all(axis=2)
-    return binned.values.astype(float), noise.astype(float) ** 2 + _MODEL_ERROR**2, known
+    explained = 0 if binned.error is None else (1 - _UNEXPLAINED_SHARE**2) * binned.error.local_sigma() ** 2
+    return binned.values.astype(float), noise.astype(float) ** 2 - explained + _MODEL_ERROR**2, known
 
 
 def _open_ground(plants: Array) -> Array:

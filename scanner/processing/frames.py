@@ -7,7 +7,7 @@ import numpy as np
 
 from hscube.cube import Array, Flag, FlagBits
 from hscube.error_parts import coarse_bands, coarse_weights
-from hscube.plausibility import is_glint
+from hscube.plausibility import MAX_MATTE_REFLECTANCE, is_glint
 from scanner.processing.radiometry import Radiometry
 from scanner.store import EventName, frame_cols
 
@@ -81,6 +81,13 @@ def calibrate_frames(
         weights = radiometry.coarse_weights
         if (glints := is_glint(values @ weights, variance @ weights**2)).any():
             flags |= (glints @ weights.T > 0) * FlagBits(Flag.GLINT)
+        if saturated.any():  # such a value is at least what fills the detector
+            at_least = (
+                scale * radiometry.raw.spectrometer_info.saturation_counts / records["exposure_ms"][:, None]
+            )
+            flags |= (saturated & (at_least > MAX_MATTE_REFLECTANCE) & radiometry.has_white) * FlagBits(
+                Flag.GLINT
+            )
     middle_deg = records["angles_deg"]
     start_deg, end_deg = (middle_deg + records["turn_deg"][:, end] for end in (0, 1))
     return CalibratedFrames(

@@ -20,7 +20,7 @@ from scanner.processing.frames import Layers
 
 VOID = Flag.MISSING | Flag.SATURATED  # these values hold 0 until the cube is finished, then NaN
 _SPREADING_WEIGHT = 0.05  # a flag spreads to each value that takes at least this share from the flagged one
-_DAZZLING = FlagBits(Flag.GLINT | Flag.SATURATED)
+_GLINT = FlagBits(Flag.GLINT)
 _RINGING_WEIGHT = 0.003  # a smaller share of a glint at six times the white is under 0.02
 _SIDE_LOBE = 0.06  # of the largest weight; a cubic spline's positive side lobes stay below this
 _MOST_THREADS = 4  # memory is the limit beyond this
@@ -60,12 +60,12 @@ def resample(weights: Array, source: Layers) -> Layers:
     """
     lines = Layers(*(layer.reshape(len(layer), -1) for layer in source))
     result = _weighted(weights, lines)
-    if np.bitwise_or.reduce(lines.flags, axis=None) & _DAZZLING:
+    if np.bitwise_or.reduce(lines.flags, axis=None) & _GLINT:
         # The beam's rim puts a part of each glint into the lines beside it, too.
-        dazzling = maximum_filter1d(source.flags & _DAZZLING > 0, 3, axis=1).reshape(lines.flags.shape)
-        affected = np.flatnonzero(dazzling.any(axis=0))
+        glints = maximum_filter1d(source.flags & _GLINT > 0, 3, axis=1).reshape(lines.flags.shape)
+        affected = np.flatnonzero(glints.any(axis=0))
         lines = Layers(*(layer[:, affected] for layer in lines))
-        near = np.abs(weights) @ dazzling[:, affected] > _RINGING_WEIGHT
+        near = np.abs(weights) @ glints[:, affected] > _RINGING_WEIGHT
         main_lobe = weights * (weights > _SIDE_LOBE * weights.max(axis=1, keepdims=True))
         gentle = _weighted(main_lobe / main_lobe.sum(axis=1, keepdims=True), lines, spreading_weight=0)
         for layer, mended in zip(result, gentle, strict=True):

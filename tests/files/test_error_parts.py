@@ -7,12 +7,14 @@ import xarray
 
 import restore
 from hscube.bands import band_mean, bin_bands
-from hscube.cube import Cube
+from hscube.cube import Cube, Flag
 from hscube.error_parts import DetectorError, ErrorParts, LocalError, SharedError, coarse_bands
 from hscube.errors import InputError
 from hscube.formats import hdf5, read_cube, write_cube
+from hscube.plausibility import flag_implausible
 from hscube.regions import Region, mean_spectrum
 from hscube.uncertainty import with_local_error
+from scanner.analysis import analyse
 
 NM = np.arange(660.0, 810, 0.5)
 LEAF = np.interp(NM, [690, 740], [0.06, 0.5]).astype(np.float32)
@@ -97,3 +99,30 @@ def test_a_large_local_error_coarsens_neither_the_file_nor_the_restored_cube(tmp
     assert np.std(restored.values - restore.restore_cube(calm).values) < 2e-4
     np.testing.assert_allclose(restored.noise, restored.error.whole_sigma(restored.values), rtol=0.01)
     np.testing.assert_allclose(restored.noise, sharp.error.local_sigma(), rtol=0.03)
+
+
+@pytest.mark.parametrize("name", ["NDVI", "NDRE", "REP"])
+def test_an_index_and_its_plot_mean_scatter_as_they_state(draws, name):
+    analyses = [analyse(cube, [name]) for cube in draws]
+    maps, plots = [each.indices[name] for each in analyses], [each.statistics(name) for each in analyses]
+    assert np.mean(np.std([each.values for each in maps], axis=0) / maps[0].noise) == pytest.approx(
+        1, abs=0.07
+    )
+    assert np.std([plot.mean for plot in plots]) == pytest.approx(plots[0].mean_se, rel=0.2)
+
+
+def test_pixels_near_the_plants_threshold_add_to_the_error_of_the_plants_mean():
+    values = np.tile(LEAF[::4], (6, 8, 1))
+    values[:2] = np.interp(NM[::4], [690, 740], [0.15, 0.35])  # an NDVI of 0.4
+    noisy = np.random.default_rng(0).normal(values, 0.002, (60, *values.shape))
+    plots = [analyse(Cube(each, NM[::4], each * 0 + 0.002), ["NDVI"]).statistics("NDVI") for each in noisy]
+    assert plots[0].plants_se > 10 * plots[0].mean_se
+    assert np.std([plot.plants_mean for plot in plots]) == pytest.approx(plots[0].plants_se, rel=0.4)
+
+
+def test_values_far_below_zero_are_flagged_unless_noise_explains_them():
+    cube = described()
+    cube.values[0, 0, :20], cube.values[0, 1, 5], cube.values[5, 7, 202] = -0.04, -0.3, -0.2
+    negative = flag_implausible(cube).flags == Flag.NEGATIVE
+    assert np.argwhere(negative).tolist() == [*([0, 0, band] for band in range(20)), [0, 1, 5]]
+    assert not cube.flags.any()
