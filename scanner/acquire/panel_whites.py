@@ -54,7 +54,7 @@ class PanelWhites:
     def revisit(self) -> bool:
         """Take a white, and return whether the light has been steady since the last."""
         probe, recorder = self._probe, self._recorder
-        self._face_panel(self._exposure_ms)
+        self._face_panel(probe.glance_ms)  # the frame under way on arrival is lost, so keep it short
         before, white = probe.broad(self.white), self._read()
         level = probe.broad(white)
         steady = change_between(before, level) <= STEADY_CHANGE

@@ -12,6 +12,8 @@ from scanner.geometry import Stretch, SweepPath, SweepPlanner, stretches
 from scanner.models import Stopped
 
 _ASK_EVERY_S = 0.045
+# A path's delay is unknown at its start, and reports are most exact while the prisms are still slow.
+_STARTING_S, _ASK_AT_START_EVERY_S = 0.12, 0.01
 _PLACE_EVERY_S, _HOLD_BACK_S = 0.07, 0.035  # with the writer's own delay, a frame is on disk within 0.25 s
 _FEED_EVERY_S, _REQUEST_AHEAD_S = 0.01, 0.025
 _WORST_DOUBT = 0.5  # pixels; a frame whose place is less sure than this is dropped
@@ -38,6 +40,9 @@ class Sweeper:
         if not wanted:
             self._stepper.measure(cells, until_s)
             return
+        # The prisms may need far longer than a frame for each cell.
+        middles_s = self._path(wanted).spans_s.mean(axis=1)
+        wanted = wanted[: max(int(np.searchsorted(middles_s, span_s)), 1)]
         for row, *ends in wanted:
             self._attempts[row, min(ends) : max(ends) + 1] += 1
         self._sweep(wanted)
@@ -46,12 +51,17 @@ class Sweeper:
         self._attempts[:] = 0
         self.measure(cells, until_s)
 
+    def _path(self, wanted: list[Stretch]) -> SweepPath:
+        planner = SweepPlanner(self._grid, self._probe.risley, self._motors.limits(), self._period_s)
+        return planner.path(wanted, self._probe.angles_deg)
+
     def _sweep(self, wanted: list[Stretch]) -> None:
         probe, motors = self._probe, self._motors
         if not self._period_is_measured:
+            # Move first, since the white's last long frame has to run out anyway.
+            probe.turn(self._path(wanted[:1]).timeline.corners_deg[0], self._exposure_ms)
             self._measure_period()
-        planner = SweepPlanner(self._grid, probe.risley, motors.limits(), self._period_s)
-        path = planner.path(wanted, probe.angles_deg)
+        path = self._path(wanted)
         probe.turn(path.timeline.corners_deg[0], self._exposure_ms)
         probe.expose(self._exposure_ms)
         try:
@@ -63,7 +73,7 @@ class Sweeper:
         probe.resynchronise()
 
     def _measure_period(self) -> None:
-        frames = max(round(0.06 / self._period_s), 1 if self._runs_freely else 3)
+        frames = int(np.clip(round(0.06 / self._period_s), 1 if self._runs_freely else 3, 6))
         middles_s = [reading.middle_s for reading in self._probe.expose(self._exposure_ms, frames)]
         # A readout lengthens every interval. A busy computer lengthens some, and shortens the next.
         if frames > 1 and np.diff(middles_s).min() > 1.1 * self._period_s:
@@ -74,7 +84,7 @@ class Sweeper:
         probe, motors, clock = self._probe, self._motors, self._probe.rig.clock
         self._tracker = Tracker(path.timeline, 1 / motors.limits().steps_per_deg, clock.now())
         self._frames, self._placed, self._intervals_s = list[Frame](), 0, list[float]()
-        self._asked_s = placed_s = clock.now()
+        self._started_s = self._asked_s = placed_s = clock.now()
         motors.stream(path.segments)
         while motors.streaming():
             probe.heartbeat.beat(self._exposure_ms)
@@ -95,7 +105,8 @@ class Sweeper:
 
     def _pump(self) -> None:
         now_s = self._probe.rig.clock.now()
-        if ask := now_s - self._asked_s >= _ASK_EVERY_S:
+        every_s = _ASK_AT_START_EVERY_S if now_s - self._started_s < _STARTING_S else _ASK_EVERY_S
+        if ask := now_s - self._asked_s >= every_s:
             self._asked_s = now_s
         for report in self._motors.pump(ask):
             self._tracker.observe(report)

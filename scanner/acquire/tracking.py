@@ -7,8 +7,8 @@ wanders mostly while the motors change speed. When Grbl runs out of moves and st
     predicted variance P = last variance + wander since;  gain K = P / (P + R)
     delay += K * (reported delay - delay);  variance = K * R
 
-R is a report's own variance, from its jitter and from one motor step at the present speed. The constants
-are assumed; `benchmarks.tracking` checks them against recordings of the real firmware.
+R is a report's own variance, from its jitter and from a motor step and a ramp's stair at the present speed.
+The constants are assumed; `benchmarks.tracking` checks them against recordings of the real firmware.
 """
 
 from bisect import bisect_right
@@ -24,7 +24,8 @@ from scanner.geometry import RUN_UP_S, Timeline
 _REPORT_JITTER_S = 0.0005
 # Stepping takes most of Grbl's processor near its 30 kHz, and it then answers this much later, or not.
 _BUSY_LATENESS_S, _BUSY_STEPS_S = 0.012, 30_000
-_WANDER_RAMPING, _WANDER_CRUISING = 2e-4, 2e-6  # variance of the delay, in s^2 per second
+_WANDER_RAMPING, _WANDER_CRUISING = 1e-5, 2e-6  # variance of the delay, in s^2 per second
+_STAIR_S = 0.01  # Grbl changes speed in stairs this long, which stray from a smooth ramp
 _START_DOUBT_S = 0.03
 _JUMP_SIGMAS = 4.0
 _OFF_PATH_DEG = 0.2
@@ -70,7 +71,9 @@ class Tracker:
         wander = float(self._wander(np.array(planned_s)))
         variance = last.variance + wander - last.wander
         surprise_s = report.asked_s - planned_s - last.delay_s
-        noise = _REPORT_JITTER_S**2 + (self._step_deg / 2 / max(speed_deg_s, 1e-3)) ** 2
+        stair = np.diff(timeline.angles_at(planned_s + np.array([-1, 0, 1]) * _STAIR_S), 2, axis=0)
+        blur_deg = (self._step_deg + float(np.linalg.norm(stair))) / 2
+        noise = _REPORT_JITTER_S**2 + (blur_deg / max(speed_deg_s, 1e-3)) ** 2
         if surprise_s < 0:  # a late answer makes the prisms seem early, and never late
             steps_per_s = np.abs(after - before).max() / 0.002 / self._step_deg
             noise += (_BUSY_LATENESS_S * (steps_per_s / _BUSY_STEPS_S) ** 2) ** 2

@@ -96,7 +96,7 @@ def _firmware(motors: GrblMotors) -> Iterator[Check]:
             "FAIL" if difference.stops_scans else "warn", "settings", difference.problem, difference.fix
         )
     if not motors.differences:
-        steps, speed, acceleration, _ = motors.limits()
+        steps, speed, acceleration, *_ = motors.limits()
         yield Check(
             "ok", "settings", f"Grbl 1.1, {steps:g} steps/deg, {speed:g} deg/s, {acceleration:g} deg/s^2"
         )

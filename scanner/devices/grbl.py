@@ -89,12 +89,14 @@ class GrblMotors:
     def stream(self, segments: Sequence[tuple[float, float, float]]) -> None:
         self.confirm()
         self._link.statuses.clear()
-        lines, longest_s = ["G1F1"], 0.0
+        lines, longest_s, last_feed = ["G1F1"], 0.0, ""
         for first, second, speed in segments:
             start, self._target = self._target, self._coordinates((first, second))
-            speed = min(speed, 2 * self._limits.speed_deg_s)  # Grbl keeps each axis within its own limit
+            speed = self._feed_deg_s(start, speed)
             longest_s = max(longest_s, self._longest_s(math.dist(start, self._target), speed))
-            lines.append(f"{_words(self._target)}F{speed * 60:.{0 if speed > 100 else 2}f}")
+            feed = f"F{speed * 60:.{0 if speed > 100 else 2}f}"
+            lines.append(_words(self._target) + (feed if feed != last_feed else ""))
+            last_feed = feed
         self._patience_s = (_PLANNER_BLOCKS + 1) * longest_s + ANSWER_S
         self._pumped_s = self._clock.now()
         self._link.send([*lines, _AWAIT_STOP])
@@ -161,6 +163,18 @@ class GrblMotors:
     @property
     def _toward_switches(self) -> list[int]:
         return [-1 if int(self._link.settings[23]) >> axis & 1 else 1 for axis in (0, 1)]
+
+    def _feed_deg_s(self, start: Angles, speed: float) -> float:
+        """Return the speed to ask for on the way to the target.
+
+        Grbl keeps each axis within its own limit. If the two limits are equal, one high feed serves every
+        segment at top speed. That shortens the lines, and reading them is what holds a fast sweep back.
+        """
+        top = self._limits.speed_deg_s
+        travel_deg = max(abs(self._target[0] - start[0]), abs(self._target[1] - start[1]))
+        at_top = speed * travel_deg >= (1 - 1e-6) * top * math.dist(start, self._target)
+        limits_are_equal = self._link.settings[110] == self._link.settings[111]
+        return 2 * top if at_top and limits_are_equal else min(speed, 2 * top)
 
     def _longest_s(self, length_deg: float, speed: float) -> float:
         speed = min(speed, self._limits.speed_deg_s)

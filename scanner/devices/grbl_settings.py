@@ -23,7 +23,9 @@ class Difference(NamedTuple):
 
 def motion_limits(settings: dict[int, float]) -> MotionLimits:
     speed_deg_s = min(settings[110], settings[111]) / 60
-    return MotionLimits(settings[100], speed_deg_s, min(settings[120], settings[121]), settings[11])
+    acceleration = min(settings[120], settings[121])
+    factors = settings[120] / acceleration, settings[121] / acceleration
+    return MotionLimits(settings[100], speed_deg_s, acceleration, settings[11], factors)
 
 
 def differences(settings: dict[int, float], motors: MotorsConfig) -> list[Difference]:

@@ -11,7 +11,7 @@ from scanner.models import ScanSettings, Tolerant
 DEFAULT_PITCH_DEG = 0.2
 PREVIEW_SIDE = 15
 # A swept cell counts as measured between frames this close, or this near to one, in pixels.
-WIDEST_GAP, ON_THE_SPOT, INSIDE_END_PIXEL = 1.35, 0.25, 0.55
+WIDEST_GAP, ON_THE_SPOT, INSIDE_END_PIXEL = 1.5, 0.25, 0.55
 
 
 class Grid(Tolerant):

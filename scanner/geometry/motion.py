@@ -14,9 +14,17 @@ class MotionLimits(NamedTuple):
     speed_deg_s: float
     acceleration_deg_s2: float
     junction_deviation_deg: float
+    acceleration_factors: tuple[float, float] = (1.0, 1.0)  # each axis's own, over the stricter one
+
+    def acceleration_along(self, directions: Array) -> Array:
+        """Return the most that both axes allow along each of these (n, 2) directions."""
+        largest = (np.abs(directions) / self.acceleration_factors).max(axis=1)
+        return np.asarray(self.acceleration_deg_s2 * np.linalg.norm(directions, axis=1) / largest)
 
 
 REFERENCE_LIMITS = MotionLimits(40, 720, 13_000, 0.01)
+LEAST_STEPS_S = 10_000  # slower steps are smoothed, so Grbl's step timer still ticks about this often
+_LOST_EACH_STEP_S = 1.5 / 16e6  # the timer's period is rounded up, and then runs one cycle over
 
 
 def move_seconds(travel_deg: Array, limits: MotionLimits) -> Array:
@@ -25,6 +33,13 @@ def move_seconds(travel_deg: Array, limits: MotionLimits) -> Array:
     reaches_top_speed = travel_deg > speed**2 / acceleration
     cruising_s = travel_deg / speed + speed / acceleration
     return np.where(reaches_top_speed, cruising_s, 2 * np.sqrt(travel_deg / acceleration))
+
+
+def within_acceleration(speeds_squared: Array, gain: Array) -> Array:
+    """Lower n + 1 squared speeds until each differs from the next by no more than its `gain` (n,)."""
+    gained = np.concatenate([[0], np.cumsum(gain)])
+    squared = np.minimum.accumulate(speeds_squared - gained) + gained
+    return np.asarray(np.maximum(np.minimum.accumulate((squared + gained)[::-1])[::-1] - gained, 0))
 
 
 class Timeline:
@@ -37,7 +52,7 @@ class Timeline:
         self._headings = legs / self._lengths[:, None]
         larger_share = np.abs(self._headings).max(axis=1)
         self.speeds_deg_s = np.minimum(speeds_deg_s, limits.speed_deg_s / larger_share)
-        acceleration = limits.acceleration_deg_s2 / larger_share
+        acceleration = limits.acceleration_along(legs)
         self._corner_distances = np.concatenate([[0], np.cumsum(self._lengths)])
 
         squared = self._corner_speeds_squared(2 * acceleration * self._lengths, limits)
@@ -51,7 +66,8 @@ class Timeline:
         phase_s = np.repeat(np.column_stack([rise_s, cruise_s, fall_s]).ravel() / 4, 4)
         start, end = np.column_stack([entry, top, top]), np.column_stack([top, top, leave])
         mean_speeds = (start[..., None] + (end - start)[..., None] * (np.arange(4) + 0.5) / 4).ravel()
-        self._times_s = np.concatenate([[0], np.cumsum(phase_s)])
+        steps_s = np.maximum(mean_speeds * np.repeat(larger_share, 12) * limits.steps_per_deg, LEAST_STEPS_S)
+        self._times_s = np.concatenate([[0], np.cumsum(phase_s * (1 + _LOST_EACH_STEP_S * steps_s))])
         self._distances = np.concatenate([[0], np.cumsum(phase_s * mean_speeds)])
         self._ramping_s = np.concatenate([[0], np.cumsum(phase_s * np.repeat((start != end).ravel(), 4))])
         self.corner_times_s = self._times_s[::12]
@@ -65,16 +81,10 @@ class Timeline:
         """
         before, after = self._headings[:-1], self._headings[1:]
         half_turn_cosine = np.sqrt(np.clip((1 + np.sum(before * after, axis=1)) / 2, 0, 1 - 1e-9))
-        change = after - before + 1e-12
-        acceleration = (
-            limits.acceleration_deg_s2 * np.linalg.norm(change, axis=1) / np.abs(change).max(axis=1)
-        )
+        acceleration = limits.acceleration_along(after - before + 1e-12)
         junction = acceleration * limits.junction_deviation_deg * half_turn_cosine / (1 - half_turn_cosine)
         slower = np.minimum(self.speeds_deg_s[:-1], self.speeds_deg_s[1:])
-        squared = np.concatenate([[0], np.minimum(junction, slower**2), [0]])
-        gained = np.concatenate([[0], np.cumsum(gain)])
-        squared = np.minimum.accumulate(squared - gained) + gained
-        return np.asarray(np.maximum(np.minimum.accumulate((squared + gained)[::-1])[::-1] - gained, 0))
+        return within_acceleration(np.concatenate([[0], np.minimum(junction, slower**2), [0]]), gain)
 
     def angles_at(self, times_s: Array) -> Array:
         distances = np.interp(times_s, self._times_s, self._distances)

@@ -7,20 +7,19 @@ import numpy as np
 
 from hscube.cube import Array
 from scanner.geometry.grid import Grid
+from scanner.geometry.legs import cut_into_legs, in_steps
 from scanner.geometry.motion import MotionLimits, Timeline
 from scanner.geometry.risley import Risley, nearest_turn
 
-SHORTEST_LEG_S = 0.008  # Grbl parses a line in up to 5 ms while it steps fast
-_LONGEST_LEG_DEG = 0.25  # of the beam; a longer straight move of the prisms bows away from the row
+_EASY_LEG_S = 0.01  # Grbl reads legs this long with time to spare, which it needs to refill its queue
+# Of the beam. A longer straight move of the prisms bows away from the row, and moves the beam unevenly.
+_LONGEST_LEG_DEG, _LONGEST_FAST_LEG_DEG = 0.25, 0.75
 _SHORTEST_LEG_DEG = 0.05  # of the beam; shorter legs are a few steps long, and zigzag
-_RUN_UP_LEGS, _RUN_UP_LEG_DEG = 4, 1.5
-RUN_UP_S = _RUN_UP_LEGS * SHORTEST_LEG_S
+_RUN_UP_LEGS, _RUN_UP_LEG_DEG, _RUN_UP_LEG_S = 4, 1.5, 0.008
+RUN_UP_S = _RUN_UP_LEGS * _RUN_UP_LEG_S
+_LONGEST_STRIDE = 1.3  # pixels a frame; more would save little time, and come close to `WIDEST_GAP`
+_HURRIED_SHARES = (0.6, 0.75)  # of the prisms' top speed; the stride grows from one to the other
 _STILL_AT_A_TURN_S = 0.005  # so near a stop, the beam has not yet left its row
-
-
-def _branch(u_deg: Array, v_deg: Array) -> Array:
-    """Switch solutions on the axis's row, where that makes the path through the centre smooth."""
-    return np.where(np.abs(v_deg) < 1e-9, np.where(u_deg < 0, 1, -1), np.where(v_deg > 0, 1, -1))
 
 
 def stop_angles(grid: Grid, risley: Risley) -> Array:
@@ -79,7 +78,7 @@ class SweepPlanner:
     grid: Grid
     risley: Risley
     limits: MotionLimits
-    period_s: float  # from frame to frame; the beam moves one pixel in this time where the motors can
+    period_s: float  # from frame to frame
 
     def path(self, wanted: list[Stretch], present_deg: tuple[float, float]) -> SweepPath:
         """Join the stretches into one path that starts within half a turn of the present angles."""
@@ -88,11 +87,11 @@ class SweepPlanner:
         last = np.array(present_deg)
         for stretch in wanted:
             angles, leg_speeds = self._along(stretch)
-            angles = self._in_steps(angles + (nearest_turn(angles[0], last) - angles[0]))
+            angles = in_steps(angles + (nearest_turn(angles[0], last) - angles[0]), self.limits)
             if not corners:
                 corners, speeds, count = (
                     [_run_up(angles)],
-                    [[_RUN_UP_LEG_DEG / SHORTEST_LEG_S] * _RUN_UP_LEGS],
+                    [[_RUN_UP_LEG_DEG / _RUN_UP_LEG_S] * _RUN_UP_LEGS],
                     _RUN_UP_LEGS,
                 )
             elif np.array_equal(angles[0], last):
@@ -107,44 +106,54 @@ class SweepPlanner:
         spans_s = timeline.corner_times_s[np.array(ends)] + [self._margin_s, -self._margin_s]
         return SweepPath(timeline, np.array([stretch.row for stretch in wanted]), spans_s)
 
-    def _in_steps(self, angles_deg: Array) -> Array:
-        return np.round(angles_deg * self.limits.steps_per_deg) / self.limits.steps_per_deg
+    def _branch(self, row: int, u_deg: Array) -> Array:
+        """Switch solutions where a row passes through the axis, which makes the path smooth there."""
+        axis_row, axis_col = float(self.grid.row_at(np.array(0))), float(self.grid.col_at(np.array(0)))
+        if abs(axis_row - round(axis_row)) > 1e-6 or not 0 <= axis_col <= self.grid.cols - 1:
+            return np.ones_like(u_deg)
+        is_past = (u_deg > 0) != row % 2 if row == round(axis_row) else np.array(row > axis_row)
+        return np.where(is_past, -1, 1)
+
+    @property
+    def _stride(self) -> float:
+        """Return the most pixels that the beam may move in a frame.
+
+        Where a pixel a frame is nearly more than the prisms can do, they hold much of each row back. The
+        frames crowd there, and the rest of the row wins some of the time back.
+        """
+        usual_speed = 2 * np.degrees(self.grid.pitch_deg / self.risley.reach_deg) / self.period_s
+        return float(np.interp(usual_speed / self.limits.speed_deg_s, _HURRIED_SHARES, (1, _LONGEST_STRIDE)))
 
     @property
     def _margin_s(self) -> float:
         return max(self.period_s / 2 - _STILL_AT_A_TURN_S, 0)
 
-    @property
-    def _overrun(self) -> float:
-        """Return the pixels to run past a stretch's end, so that a frame is sure to land in its last cell."""
-        prism_speed = np.degrees(self.grid.pitch_deg / self.risley.reach_deg) * 2 / self.period_s
-        braking_s = prism_speed / self.limits.acceleration_deg_s2 / 2
-        return float(max(0.55 + (self._margin_s - braking_s) / self.period_s, 0))
+    def _overruns(self, stretch: Stretch) -> Array:
+        """Return the pixels to run past each end, so that a frame is sure to land in the cell there."""
+        u_deg = self.grid.u_at(np.array([stretch.first_col, stretch.last_col]))
+        deviation_deg = np.hypot(u_deg, self.grid.v_at(np.array(stretch.row)))
+        # The prisms turn at least this fast there, so braking leaves at least this much time in the cell.
+        least_turn = self.grid.pitch_deg / np.sqrt(self.risley.reach_deg**2 - deviation_deg**2)
+        braking_s = np.degrees(least_turn) / self.period_s / self.limits.acceleration_deg_s2 / 2
+        return np.asarray(np.maximum(0.55 + (self._margin_s - braking_s) / self.period_s, 0))
 
     def _along(self, stretch: Stretch) -> tuple[Array, Array]:
         """Return the corners along a stretch and each leg's speed."""
-        overrun = self._overrun * (1 if stretch.last_col >= stretch.first_col else -1)
+        before, after = self._overruns(stretch) * (1 if stretch.last_col >= stretch.first_col else -1)
         v_deg = float(self.grid.v_at(np.array(stretch.row)))
         limit_deg = np.sqrt((0.99 * self.risley.reach_deg) ** 2 - v_deg**2)
-        ends_deg = self.grid.u_at(np.array([stretch.first_col - overrun, stretch.last_col + overrun]))
+        ends_deg = self.grid.u_at(np.array([stretch.first_col - before, stretch.last_col + after]))
         first_deg, last_deg = np.clip(ends_deg, -limit_deg, limit_deg)
         u_deg = np.linspace(first_deg, last_deg, 2000)
         u_deg[np.abs(u_deg) < 1e-9] = 1e-9
         angles = self.risley.angles(
-            np.column_stack([u_deg, np.full_like(u_deg, v_deg)]), _branch(u_deg, np.array(v_deg))
+            np.column_stack([u_deg, np.full_like(u_deg, v_deg)]), self._branch(stretch.row, u_deg)
         )
         angles = np.unwrap(angles, period=360, axis=0)
 
-        beam_speed = self.grid.pitch_deg / self.period_s
+        beam_speed = self._stride * self.grid.pitch_deg / self.period_s
         leg_deg = np.clip(self.grid.pitch_deg, _SHORTEST_LEG_DEG, _LONGEST_LEG_DEG)
-        leg_deg = max(leg_deg, min(beam_speed * SHORTEST_LEG_S, 2 * _LONGEST_LEG_DEG))
-        turns_deg = np.abs(np.diff(angles, axis=0)).max(axis=1)
-        legs = np.maximum(
-            np.abs(np.diff(u_deg)) / leg_deg, turns_deg / (self.limits.speed_deg_s * SHORTEST_LEG_S)
+        leg_deg = max(leg_deg, min(beam_speed * _EASY_LEG_S, _LONGEST_FAST_LEG_DEG))
+        return cut_into_legs(
+            angles, np.abs(u_deg - first_deg) / beam_speed, leg_deg / beam_speed, self.limits
         )
-        legs_so_far = np.concatenate([[0], np.cumsum(legs)])
-        cuts = np.linspace(0, legs_so_far[-1], max(round(legs_so_far[-1]), 1) + 1)
-        u_deg, *columns = (np.interp(cuts, legs_so_far, each) for each in (u_deg, *angles.T))
-        corners = self._in_steps(np.column_stack(columns))
-        leg_s = np.maximum(np.abs(np.diff(u_deg)) / beam_speed, SHORTEST_LEG_S / 2)
-        return corners, np.linalg.norm(np.diff(corners, axis=0), axis=1) / leg_s

@@ -15,10 +15,11 @@ from scanner.models import Config, Estimate, Mode, ScanSettings
 LONGEST_SWEPT_BY_DEFAULT_MS = 50.0
 PREVIEW_EXPOSURE_MS = 10.0
 CALM_REVISIT_S = 12.0  # shorter than the passing of a small cloud, edges included
+_SLOWEST_STEPS_S = 32.0  # Grbl runs any slower move at 30.5 steps a second
 # What an estimate assumes of the light and the devices.
 _SUNNY_AUTO_MS, _SUNNY_WHITE_MS, _DETECTOR_PIXELS = 200.0, 100.0, 3648
 _CUBE_BYTES_PER_VALUE = 3  # compressed, with its noise and flags; about 1 is usual
-_PANEL_TRIP_S, _PANEL_CHECKS_S, _COMMAND_S, _READOUT_S = 0.45, 1.0, 0.008, 0.002
+_PANEL_TRIP_S, _PANEL_CHECKS_S, _COMMAND_S, _READOUT_S = 0.4, 1.0, 0.008, 0.002
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Plan:
         """Return how many whites open and close the scan, so that their noise stays far below a pixel's."""
         if self.request.preview:
             return 1
-        return int(np.clip(3 * sum(self.exposures_ms) / white_exposure_ms, 4, 20))
+        return int(np.clip(3 * sum(self.exposures_ms) / white_exposure_ms, 3, 20))
 
     @cached_property
     def measuring_s(self) -> float:
@@ -122,11 +123,15 @@ def finest_sweep_deg(config: Config) -> float:
 
 def _obstacle_to_sweeping(grid: Grid, exposures_ms: list[float], can_stream: bool, config: Config) -> str:
     finest_deg = finest_sweep_deg(config)
+    # The prisms turn least for a pixel on the axis: by pitch / reach, in radians.
+    least_steps = np.degrees(grid.pitch_deg / Risley(config.pointing).reach_deg) * config.motors.steps_per_deg
+    longest_ms = 1000 * least_steps // _SLOWEST_STEPS_S
     needs = {
         f"one exposure, not {len(exposures_ms)}": len(exposures_ms) == 1,
         "a motor controller that can stream a path": can_stream,
         "a calibrated rig: run `hsscan calibrate`": config.pointing.calibrated,
         "rows of at least 2 pixels": grid.cols > 1 and not grid.points_deg,
         f"a pitch of at least {finest_deg:g} degrees": grid.pitch_deg >= finest_deg,
+        f"an exposure of at most {longest_ms:.0f} ms at this pitch": exposures_ms[0] <= longest_ms,
     }
     return next((need for need, met in needs.items() if not met), "")

@@ -61,7 +61,11 @@ def test_the_mode_when_none_is_asked_for(exposures, config, can_stream, mode):
 
 @pytest.mark.parametrize(
     ("asked", "cause"),
-    [({"pitch_deg": 1}, "reach only 10.23"), ({"mode": "sweep"}, "one exposure, not 3")],
+    [
+        ({"pitch_deg": 1}, "reach only 10.23"),
+        ({"mode": "sweep"}, "one exposure, not 3"),
+        ({"mode": "sweep", "exposures_ms": [200], "pitch_deg": 0.02}, "at most 134 ms"),
+    ],
 )
 def test_what_the_rig_cannot_do_is_refused_with_its_limit(asked, cause):
     with pytest.raises(InputError, match=cause):

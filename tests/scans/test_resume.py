@@ -113,7 +113,7 @@ def test_the_table_of_frames_grows_when_it_is_full(bench, smooth_crop, after):
     with pytest.raises(Stopped):
         rig.scan(**asked, control=after(40))
     room = len(raw_of(rig.folder / "scan").slot_counts)
-    for _ in range(room // 8):
+    for _ in range(room // 6):
         with pytest.raises(Stopped):
             rig.scan(**asked, control=after(85))
     folder = rig.scan(**asked)

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
+from hscube.bands import all_flags
 from hscube.cube import Flag
 from hscube.metrics import nsad
 from scanner.acquire.tracking import frame_ends
-from scanner.geometry import plan_scan
+from scanner.geometry import CALM_REVISIT_S, plan_scan
 from scanner.models import ScanRequest
+from testkit.pointing import scan_with_pointing_errors
 from testkit.rig import compute_reflectance, raw_of
 from testkit.scenes import bars, edges, within
 
@@ -26,7 +28,31 @@ def test_45_by_90_takes_under_50_s_with_edges_in_place(bench):
     assert worst_row(cube) < 0.15
     # Infrared is bent less, so at the border it never saw the outer cells.
     assert (within(cube, 890, 910).flags[:, [0, -1]] & Flag.EXTENDED).all()
-    assert not within(cube, 450, 900).flags[2:-2, 3:-3].any()
+    assert not all_flags(within(cube, 450, 900))[2:-2, 3:-3].any()
+
+
+def test_the_fastest_45_by_90_takes_under_25_s_and_knows_where_it_looked(bench):
+    rig, asked = bench(scene=bars(45, 90), seed=3), {"rows": 45, "cols": 90, "exposures_ms": [3.8]}
+    folder, errors = scan_with_pointing_errors(rig, **asked)
+    raw = raw_of(folder)
+    assert raw.done.all() and raw.duration_s <= 25
+    assert raw.duration_s == pytest.approx(
+        plan_scan(ScanRequest(**asked), rig.config, True).expected_s, rel=0.03
+    )
+    assert np.sqrt(np.mean(errors**2)) < 0.09
+    assert np.abs(raw.header.grid.row_at(raw.scene["direction_deg"][:, 1]) - raw.scene["row"]).max() < 0.15
+    assert np.diff(raw.whites["time_s"]).max() < CALM_REVISIT_S + 1
+
+
+@pytest.mark.parametrize(
+    "settings", [{120: 1500, 121: 1500}, {111: 30_000, 120: 26_000}], ids=["slow to brake", "unequal axes"]
+)
+def test_other_motors_are_followed_through_one_unbroken_sweep(bench, settings):
+    rig = bench(grbl_settings=settings)
+    asked = {"rows": 3, "cols": 50, "exposures_ms": [3.8], "centre_deg": (0, 2)}
+    folder, errors = scan_with_pointing_errors(rig, **asked)
+    assert np.diff(raw_of(folder).scene["time_s"]).max() < 0.15  # a turn, and no return to a gap
+    assert errors.max() < 0.4
 
 
 @pytest.mark.parametrize(
