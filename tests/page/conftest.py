@@ -8,7 +8,9 @@ HOSTILE_NAMES = ['<script>document.title="run"</script><img src=x>', "=1+1", "..
 
 @pytest.fixture(scope="session")
 def daemon(tmp_path_factory):
-    with Daemon(tmp_path_factory.mktemp("data")) as running:
+    config = tmp_path_factory.mktemp("config") / "rig.toml"
+    config.write_text("[service]\nmemory_mb = 2000\n")
+    with Daemon(tmp_path_factory.mktemp("data"), "--config", config) as running:
         yield running
 
 

@@ -93,11 +93,12 @@ def test_a_box_on_a_preview_is_scanned_where_it_was_drawn(browser, daemon):
         page.get_by_text("More settings").click()
         page.get_by_label("Rows").fill("6")
         page.get_by_label("Columns").fill("8")
+        page.get_by_label("Fastest").check()
         zoom = daemon.wait_done(start(page))
         expect(page.locator("#zoom")).to_be_hidden()
     pitch_deg, middle = preview["plan"]["pitch_deg"], (preview["plan"]["rows"] - 1) / 2
     assert zoom["centre_deg"] == pytest.approx([(9.5 - middle) * pitch_deg, (middle - 6) * pitch_deg])
-    assert (zoom["rows"], zoom["cols"]) == (6, 8)
+    assert (zoom["rows"], zoom["cols"], zoom["exposures_ms"]) == (6, 8, [3.8])
     assert zoom["pitch_deg"] == pytest.approx(pitch_deg / 2, rel=0.01)
 
 
@@ -144,6 +145,12 @@ def test_an_impossible_scan_is_explained_before_it_starts(browser, daemon):
             page.get_by_label("Exposures (ms)").fill(text)
             page.get_by_label("Exposures (ms)").blur()
             expect(page.locator("#refusal")).to_contain_text(words)
+        for label, text in {"Exposures (ms)": "", "Rows": "256", "Columns": "256"}.items():
+            page.get_by_label(label).fill(text)
+        page.get_by_label("Columns").blur()
+        expect(page.locator("#refusal")).to_contain_text("GB of memory")
+        expect(page.locator("#refusal")).to_be_in_viewport(ratio=0.9)
+    assert daemon.http.post("/scans", json={"rows": 256, "cols": 256}).status_code == 422
 
 
 def test_a_spectrum_is_compared_with_a_file(browser, daemon, crop_scan):

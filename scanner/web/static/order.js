@@ -10,6 +10,7 @@ import { duration } from "./words.js";
 
 const PRESETS = {
   preview: { label: "Preview", hint: "Whole field, to aim", order: { preview: true } },
+  fastest: { label: "Fastest", hint: "3.8 ms, noisiest", order: { exposures_ms: [3.8] } },
   quick: { label: "Quick look", hint: "10 ms", order: { exposures_ms: [10] } },
   standard: { label: "Standard", hint: "50 ms", order: { exposures_ms: [50] } },
   training: { label: "Training set", hint: "10, 50 and 200 ms", order: { exposures_ms: [10, 50, 200] } },
