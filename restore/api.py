@@ -13,11 +13,14 @@ from hscube.plausibility import flag_implausible
 from restore.denoiser import load_denoiser
 from restore.methods import METHODS
 from restore.scores import Scores, scores
+from restore.solver.solve import shipped_network
+from restore.solver.solve import solve as solve
 
 MAX_BANDS = 16_384
 _LARGEST_VALUE = 1e12  # squares must fit float32; larger numbers are "no data" marks
-# The denoiser's errors in two bands correlate by exp(-distance / reach): in a pixel, and in a mean of many.
-_ERROR_REACH_NM, _POOLED_ERROR_REACH_NM = 100.0, 20.0
+# Measured on canopies with simulated noise: the denoiser's errors in two bands correlate by about
+# exp(-distance / reach), and in a box's mean they fall as if this many pixels shared each.
+_ERROR_REACH_NM, _PIXELS_SHARING_ERROR = 100.0, 2.5
 UNMEASURED = FlagBits(Flag.MISSING | Flag.SATURATED | Flag.NO_WHITE)
 
 Weights = Path | str | None
@@ -104,31 +107,31 @@ def restore_cube(cube: Cube, method: str | None = None, weights: Weights = None)
         flags = np.isnan(restored) * FlagBits(Flag.MISSING) if cube.flags is None else cube.flags
         return Cube(restored, cube.wavelengths_nm, sigma, flags, attrs)
     restored, sigma = denoiser(values, nm, cube.error.detector_sigma, with_sigma=True)
-    error = _restored_error(cube.error, sigma, nm)
+    error = _restored_error(cube.error, restored, sigma, nm)
     for row, own in enumerate(sigma):  # in place, since a layer can take hundreds of megabytes
         np.sqrt(own**2 + cube.error.local_sigma(row) ** 2 + error.shared.variance(restored[row]), out=own)
     result = Cube(restored, cube.wavelengths_nm, sigma, cube.flags, attrs, error)
     return result if "units" in attrs else flag_implausible(result)
 
 
-def _restored_error(measured: ErrorParts, denoiser_sigma: Array, nm: Array) -> ErrorParts:
+def _restored_error(measured: ErrorParts, restored: Array, denoiser_sigma: Array, nm: Array) -> ErrorParts:
     """Put the denoiser's error in the place of the detector's.
 
-    A denoiser keeps the mean of many pixels, so such a mean keeps the detector's noise. That gives the
-    pooled correlation: the detector's variance in a coarse band, over the denoiser's.
+    A denoiser keeps the mean of all pixels, and so that mean's noise, which every pixel then shares.
     """
-    weights = coarse_weights(measured.coarse_band_of)
+    weights, detector = coarse_weights(measured.coarse_band_of), measured.detector
     sigma = np.sqrt([coarse_means(row**2, weights) for row in denoiser_sigma])
-    detector = np.sum(measured.detector.level**2, axis=(0, 1)) * (measured.detector.shape**2 @ weights**2)
-    sharing = np.sqrt(np.maximum(detector / np.maximum(np.sum(sigma**2, axis=(0, 1)), 1e-30), 1))
-    apart_nm = np.abs(np.subtract.outer(nm @ weights, nm @ weights))
-    own = LocalError(
-        sigma,
-        np.exp(-apart_nm / _ERROR_REACH_NM),
-        np.exp(-apart_nm / _POOLED_ERROR_REACH_NM) * np.outer(sharing, sharing),
+    correlation = np.exp(-np.abs(np.subtract.outer(nm @ weights, nm @ weights)) / _ERROR_REACH_NM)
+    # As a share of the value: the root of the sum of variances, over the sum of the pixels.
+    totals = np.sum([np.abs(coarse_means(row, weights)) for row in restored], axis=(0, 1))
+    of_mean = np.sqrt(np.sum(detector.level**2, axis=(0, 1))) / np.where(totals > 0, totals, np.inf)
+    white = np.hypot(measured.shared.white, of_mean[measured.coarse_band_of] * detector.shape)
+    return ErrorParts(
+        measured.coarse_band_of,
+        replace(detector, level=np.zeros_like(sigma)),
+        measured.local + LocalError(sigma, correlation, _PIXELS_SHARING_ERROR * correlation),
+        replace(measured.shared, white=white.astype(np.float32)),
     )
-    no_detector = replace(measured.detector, level=np.zeros_like(sigma))
-    return replace(measured, detector=no_detector, local=measured.local + own)
 
 
 def compare_exposures(short: Cube, long: Cube, weights: Weights = None) -> dict[str, Scores]:
@@ -160,4 +163,5 @@ def check_weights(weights: Path | str) -> str:
 
 def warm_up() -> None:
     """Load torch and the default's weights, so that the first real cube does not wait for them."""
+    shipped_network()
     denoise(np.random.default_rng(0).random((8, 8, 32)), np.arange(400, 432))

@@ -34,7 +34,7 @@ def _noise_in(noise_std: NoiseMap, box: tuple[slice, ...]) -> Array | None:
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """Use one thread. The operations are small, so on a busy laptop extra threads mostly wait."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -52,7 +52,7 @@ class Denoiser:
     weights_sha256: str = ""
 
     @torch.inference_mode()
-    @_one_thread()
+    @one_thread()
     def __call__(
         self, values: Array, nm: Array, noise_std: NoiseMap, with_sigma: bool = False
     ) -> list[Array]:

@@ -47,7 +47,7 @@ def measure_cube(
         radiometry, raw.scene, quantity, exposure_ms, coarse_frames=coarse_frames
     )
     lost = raw.done & (flags[:, :, 0] & Flag.MISSING != 0) & (raw.damaged_frames > 0)
-    if header.processing.register_bands and not grid.points_deg:
+    if header.registers_bands:
         register_bands(layers, radiometry.wavelengths_nm, grid, Risley(header.pointing))
     flags[~raw.done] |= FlagBits(Flag.MISSING)
     flags[lost] |= FlagBits(Flag.MISSING)

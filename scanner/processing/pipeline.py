@@ -10,8 +10,10 @@ import restore
 from hscube.cube import Cube
 from hscube.errors import InputError
 from scanner.models import MethodComparison, RestorationFailed, Verdict
+from scanner.processing.frames import CalibratedFrames
 from scanner.processing.judging import judge
 from scanner.processing.measured_cube import measure_cube
+from scanner.processing.restored_cube import restore_scan
 from scanner.store import Header, ScanFolder, StoredWhite, compact
 
 log = logging.getLogger(__name__)
@@ -38,13 +40,15 @@ def process_scan(
         has_results = folder.results().is_whole
         if has_results and not overwrite:
             raise InputError(f"{folder.path} has results already. Add --overwrite to replace them.")
-        method, weights = _method_and_weights(folder.raw().header, choices)
-        measured, verdict = _judged(folder, choices)
+        header = folder.raw(verify=False).header
+        method, weights = _method_and_weights(header, choices)
+        frames = list[CalibratedFrames]()
+        measured, verdict = _judged(folder, choices, frames)
         early = None if has_results else disk.submit(folder.publish, [measured], choices.panel_file)
         if compact_raw:
             disk.submit(_compact_if_possible, folder)
         try:
-            restored = _restored(measured, method, weights)
+            restored = _restored(header, measured, frames, method, weights)
         finally:
             if early:
                 early.result()
@@ -79,17 +83,23 @@ def compare_methods(folder: ScanFolder, choices: ProcessingChoices) -> None:
             folder.publish_comparison(cast(MethodComparison, scores))
 
 
-def _judged(folder: ScanFolder, choices: ProcessingChoices) -> tuple[Cube, Verdict]:
-    cube = measure_cube(folder, panel_file=choices.panel_file, other_white=choices.other_white)
+def _judged(
+    folder: ScanFolder, choices: ProcessingChoices, frames: list[CalibratedFrames] | None = None
+) -> tuple[Cube, Verdict]:
+    cube = measure_cube(
+        folder, panel_file=choices.panel_file, other_white=choices.other_white, coarse_frames=frames
+    )
     verdict = judge(cube)
     return cube.with_attrs({"verdict": verdict.model_dump_json()}), verdict
 
 
-def _restored(measured: Cube, method: str, weights: Path | None) -> Cube:
+def _restored(
+    header: Header, measured: Cube, frames: list[CalibratedFrames], method: str, weights: Path | None
+) -> Cube:
     try:
         # The weights in a scan's config may be for another method than the one that was asked for.
         own_weights = weights if weights and restore.check_weights(weights) == method else None
-        return restore.restore_cube(measured, method, own_weights)
+        return restore_scan(header, measured, frames, method, own_weights)
     except Exception as error:  # a broken torch raises ImportError, OSError, RuntimeError and more
         raise RestorationFailed(f"Restoration failed: {(str(error) or repr(error)).rstrip('.')}.") from error
 

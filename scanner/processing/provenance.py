@@ -39,7 +39,7 @@ def provenance_of(radiometry: Radiometry, exposure_ms: float | None, panel_name:
         centre_u_deg=grid.centre_deg[0],
         centre_v_deg=grid.centre_deg[1],
         pixels_unreachable=int((~grid.reachable).sum()),
-        bands_registered=header.processing.register_bands and not grid.points_deg,
+        bands_registered=header.registers_bands,
         white_mode=white_mode,
         light_watched=white_mode == "panel",
         white_age_s=other.summary.age_s(started_s) if other else _white_age_s(raw),

@@ -115,6 +115,11 @@ class Header(Tolerant):
         return [self.spectrometer, *self.other_spectrometers]
 
     @property
+    def registers_bands(self) -> bool:
+        """Whether each band is brought to where 550 nm looked. A list of points has no neighbours for that."""
+        return self.processing.register_bands and not self.grid.points_deg
+
+    @property
     def counts_shape(self) -> tuple[int, int, int, int]:
         return len(self.exposures_ms), self.grid.rows, self.grid.cols, len(self.spectrometer.wavelengths_nm)
 

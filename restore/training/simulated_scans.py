@@ -1,0 +1,85 @@
+"""Small simulated scans for the solver to learn from: a random rig's frames of a scene, and the true pixels."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hscube.cube import Array
+from hscube.light import detected_sun
+from hscube.synthetic import log_uniform
+from restore.solver.frames import Frames
+from restore.solver.sight import Sight, Window
+from restore.training.canopy_scenes import BANDS_NM, FINE, CanopySource
+from restore.training.simulated_data import noise_variance
+
+PIXELS, MARGIN = 26, 3
+_CHANNELS_PER_BAND = 104
+# Cauchy's equation for crown glass: the deviation goes with n - 1 = a + b / wavelength^2.
+_MAGNIFICATION = (0.5046 + 4200 / BANDS_NM**2) / (0.5046 + 4200 / 550**2)
+
+
+class SimulatedScan(NamedTuple):
+    frames: Frames
+    window: Window
+    pixels: tuple[Array, Array]  # their places, down and across
+    truth: Array  # (band, row, col)
+
+
+def simulated_scan(source: CanopySource, rng: np.random.Generator) -> SimulatedScan:
+    reach = np.array([25, 50]) * (1 if rng.random() < 0.85 else log_uniform(rng, 0.2, 3))
+    first = rng.uniform(-1, 1, 2) * np.maximum(reach[:: 1 if rng.random() < 0.85 else -1] - PIXELS / 4, 0)
+    first -= PIXELS / 2
+    pixels = first[0] + np.arange(PIXELS), first[1] + np.arange(PIXELS)
+    # The pixels of a large scan lie anywhere among the solver's nodes.
+    corner = first - MARGIN - rng.uniform(0, 1, 2)
+    window = Window((corner[0], corner[1]), (PIXELS + 2 * MARGIN,) * 2)
+    sharp = replace(window, nodes_per_cell=FINE)
+    points = source.draw(window.cells[0], rng)
+    scene = sharp.coefficients(np.ascontiguousarray(np.moveaxis(points, 2, 0)))
+
+    beam = rng.uniform(1.05, 1.5) if rng.random() < 0.8 else rng.uniform(0, 1.6)
+    widening = rng.uniform(0, 0.35) * np.abs(BANDS_NM - 550) / np.where(BANDS_NM < 550, 150, 450)
+    swept = rng.random() < 0.65
+    paths = _swept(first, rng) if swept else _stepped(pixels, rng)
+    paths = paths[_outside_gaps(paths[:, 1] - first, rng)]
+    nothing = np.zeros((len(paths), len(BANDS_NM)), np.float32)
+    frames = Frames(nothing, nothing, paths, _MAGNIFICATION, beam * (1 + widening), beam)
+
+    errors = rng.standard_t(6, (len(paths), 1, 2)) * np.array(
+        [0.008, 0.008 + swept * rng.uniform(0.01, 0.07)]
+    )
+    clean = Sight(replace(frames, paths=paths + errors), sharp)(scene)
+    # From a dim 4 ms to a bright 200 ms, of which sweeps mostly take the shorter.
+    peak_counts = (
+        log_uniform(rng, 500, 8000) if rng.random() < 0.2 + 0.65 * swept else log_uniform(rng, 5e3, 6e4)
+    )
+    variance = noise_variance(clean, peak_counts * detected_sun(BANDS_NM)) / _CHANNELS_PER_BAND
+    values = clean + np.sqrt(variance) * rng.standard_normal(clean.shape, np.float32)
+    truth = sharp.read(scene * sharp.beam(beam), *pixels)
+    return SimulatedScan(replace(frames, values=values, variance=variance), window, pixels, truth)
+
+
+def _stepped(pixels: tuple[Array, Array], rng: np.random.Generator) -> Array:
+    places = np.stack(np.meshgrid(*pixels, indexing="ij"), axis=-1).reshape(-1, 1, 2)
+    return np.asarray(np.repeat(places + rng.normal(0, 0.006, places.shape), 3, axis=1))
+
+
+def _swept(first: Array, rng: np.random.Generator) -> Array:
+    """Rows at a pixel a frame, but slower where they pass the axis."""
+    slow_within, paths = rng.uniform(0.5, 22), []
+    across = np.linspace(first[1] - 0.6, first[1] + PIXELS - 0.4, 200)
+    for down in first[0] + np.arange(PIXELS):
+        times = np.cumsum(np.clip(slow_within / np.hypot(down, across), 1, 4)) * (across[1] - across[0])
+        middles = np.arange(rng.uniform(0.3, 1.3), times[-1] - 0.3)
+        cols = np.interp(middles[:, None] + [-0.5, 0, 0.5], times, across)
+        paths.append(np.stack([down + rng.normal(0, 0.015, cols.shape), cols], axis=-1))
+    return np.concatenate(paths)
+
+
+def _outside_gaps(places: Array, rng: np.random.Generator) -> Array:
+    """Return which frames to keep, where some are lost singly and some in patches."""
+    keep = rng.random(len(places)) > rng.choice([0, 0.01, 0.05], p=[0.7, 0.25, 0.05])
+    for _ in range(rng.integers(1, 4) * (rng.random() < 0.1)):
+        keep &= np.abs(places - rng.uniform(0, PIXELS, 2)).max(axis=1) > log_uniform(rng, 0.5, 4)
+    return np.asarray(keep)
