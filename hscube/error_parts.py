@@ -100,7 +100,7 @@ class LocalError:
 class SharedError:
     """What all pixels share. Each row of `gains` and `offsets` is one sigma of one cause, with its sign."""
 
-    white: Array  # (band,); a share of the value, independent from band to band
+    white: Array  # (band,); a share of the value, independent between bands, as the white's noise is
     gains: Array  # (cause, band); a share of the value
     offsets: Array  # (cause, band)
 

@@ -44,11 +44,13 @@ def variance_of_mean(
     """Return the variance of a mean of `count` pixels.
 
     `detector`, `local` and `pooled` are variances averaged over those pixels, and `shared` is the mean's own.
-    With k = pooled / local pixels sharing each local error, its variance falls by k / (count + k - 1).
-    That is exact for one pixel and for many, and an interpolation between them.
+    With k = pooled / local, the local variance falls by k / (count + k - 1). That is exact for one pixel and
+    for many, and an interpolation between them. Where k < 1, neighbours make up for each other's errors,
+    except across the region's edge, whose length goes as sqrt(count).
     """
     sharing = np.maximum(pooled / np.maximum(local, 1e-30), 1e-6)
-    return np.asarray(detector / count + local * sharing / (count - 1 + sharing) + shared)
+    at_the_edge = np.maximum(1 - sharing, 0) * (np.sqrt(count) - 1) / count / count
+    return np.asarray(detector / count + local * (sharing / (count - 1 + sharing) + at_the_edge) + shared)
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,11 @@ class MapError:
     @property
     def sigma(self) -> Array:
         return np.asarray(np.sqrt(self.detector + self.local + np.sum(self.shifts**2, axis=2)))
+
+    @property
+    def own_sigma(self) -> Array:
+        """Each pixel's own error, without what all share and what its neighbours make up for."""
+        return np.asarray(np.sqrt(self.detector + np.minimum(self.local, self.pooled)))
 
     def sigma_of_mean(self, pixels: Array) -> float:
         """Return one sigma of the mean under a (row, col) mask, or NaN if that is empty."""

@@ -31,10 +31,13 @@ def vegetation_mask(cube: Cube) -> Array:
 
 
 def vegetation_chance(cube: Cube) -> Array:
-    """Return the chance that each pixel meets the rule, given its error. It is NaN where it is flagged."""
+    """Return the chance that each pixel meets the rule, given the error that it has of its own.
+
+    It is NaN where the pixel is flagged.
+    """
     means = _red_and_infrared(cube)
     margins, errors = _margins(means), [MapError.of(means, slopes) for slopes in _RULE_SLOPES]
-    sigmas = np.dstack([error.sigma if error else np.zeros(margins.shape[:2]) for error in errors])
+    sigmas = np.dstack([error.own_sigma if error else np.zeros(margins.shape[:2]) for error in errors])
     return np.asarray(scipy.special.ndtr(margins / (sigmas + 1e-12)).prod(axis=2))
 
 

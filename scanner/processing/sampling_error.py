@@ -36,6 +36,9 @@ _FURTHEST_MISS = 2.0  # pixels; beyond this a slope says nothing more
 _COMPONENTS = 4  # brightness, leaf against soil, and two more; the rest is mostly noise
 _SMOOTHING = np.array([1, 4, 6, 4, 1]) / 16
 _FIRST, _SECOND, _FOURTH = np.array([-0.5, 0, 0.5]), np.array([1.0, -2, 1]), np.array([1.0, -4, 6, -4, 1])
+# Resampling mostly moves light between neighbours, so a large mean keeps only this share of the variance
+# that independent errors would leave it. Fitted to boxes of 3 to 14 pixels a side.
+_POOLED_SHARE = 0.08
 _CORRELATED_PIXELS = 2000
 
 
@@ -63,7 +66,7 @@ def sampling_error(values: Array, variance: Array, wavelengths_nm: Array, header
             errors = detail[sample] * np.broadcast_to(gain, detail.shape)[sample]
             covariance += errors.real.T @ errors.real + errors.imag.T @ errors.imag
     correlation = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
-    return LocalError(np.sqrt(total) * measured[..., None], correlation, correlation)
+    return LocalError(np.sqrt(total) * measured[..., None], correlation, _POOLED_SHARE * correlation)
 
 
 def _without_most_noise(values: Array, variance: Array) -> tuple[Array, Array]:
