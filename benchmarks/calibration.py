@@ -12,6 +12,7 @@ from scanner.acquire.calibration import check_pointing
 from scanner.acquire.calibration.fit import Known, disagreement_deg
 from scanner.acquire.calibration.orientation import flipped
 from scanner.devices import open_rig
+from scanner.geometry import DESIGN_NM, beam_width_deg
 from scanner.models import (
     NeedsUser,
     PanelConfig,
@@ -26,6 +27,7 @@ from testkit.calibration import (
     edge_points,
     settled,
     true_latency_ms,
+    worst_beam_error_deg,
     worst_error_deg,
 )
 from testkit.rig import temporary_rig
@@ -36,6 +38,13 @@ CASES = {
     "Place not given, clouds": (NO_PLACE, {"clouds": True}),
     "Place not given, 9 degree wedges": (NO_PLACE, {"wedge_deg": 9.0}),
     "Place not given, 12 degree wedges": (NO_PLACE, {"wedge_deg": 12.0}),
+    **{
+        f"Place not given, a {beam_deg:g} degree beam, config's wedge 2% wrong": (
+            NO_PLACE,
+            {"beam_deg": beam_deg, "wedge_deg": 10.2},
+        )
+        for beam_deg in (0.0, 0.15, 0.25, 0.5)
+    },
     "Place not given, a tenth of the light": (NO_PLACE, {"light": 0.1}),
     "Place given, mirrored": (UNCALIBRATED, {"mirrored": True}),
     "Place given, 15 ms more latency": (UNCALIBRATED, {"extra_frame_latency_ms": 15.0}),
@@ -55,8 +64,11 @@ def _misaligned(seed: int) -> dict:
 
 
 def accuracy(seeds: int) -> None:
-    print("| Rig | Stored | Before, deg | After, deg | Latency error, ms: mean, worst | Rig time, s |")
-    print("|---|---|---|---|---|---|")
+    print(
+        "| Rig | Stored | Before, deg | After, deg | Beam's error, deg: at 550 nm, at any wavelength "
+        "| Latency error, ms: mean, worst | Rig time, s |"
+    )
+    print("|---|---|---|---|---|---|---|")
     for name, (config, settings) in CASES.items():
         rows = []
         for seed in range(seeds):
@@ -69,10 +81,15 @@ def accuracy(seeds: int) -> None:
                     continue
             errors_deg = [worst_error_deg(each, simulation) for each in (config.pointing, result.pointing)]
             late_ms = result.pointing.frame_latency_ms - true_latency_ms(simulation)
+            errors_deg += [
+                abs(beam_width_deg(result.pointing, DESIGN_NM) - simulation.beam_deg),
+                worst_beam_error_deg(result.pointing, simulation),
+            ]
             rows.append((*errors_deg, late_ms, result.duration_s))
-        before, after, late_ms, seconds = np.reshape(rows or [np.nan] * 4, (-1, 4)).T
+        before, after, aimed, beam, late_ms, seconds = np.reshape(rows or [np.nan] * 6, (-1, 6)).T
         print(
             f"| {name} | {len(rows)} of {seeds} | {before.max():.2f} | {after.max():.4f} "
+            f"| {aimed.max():.3f}, {beam.max():.3f} "
             f"| {late_ms.mean():+.2f}, {np.abs(late_ms).max():.2f} "
             f"| {seconds.min():.0f}-{seconds.max():.0f} |",
             flush=True,
@@ -113,12 +130,12 @@ def limits() -> None:
     row("The mirror image", flipped(ROUGHLY), exact)
     row("A wedge held 1% wrong", ROUGHLY.refitted(exact, Known(wedge_deg=10.1)), exact)
     row("Wedges 0.01 degrees apart, fitted as equal", ROUGHLY.refitted(unequal, Known()), unequal)
-    blunt, stated = {"excess_deg": 0.01, "noise_deg": 0.003}, PanelConfig(**BELOW._asdict())
+    ragged, stated = {"excess_deg": 0.01, "noise_deg": 0.003}, PanelConfig(**BELOW._asdict())
     for name, rig, panel in [
         ("Wedges 0.01 degrees apart, as calibrated", {"excess_deg": 0.01}, PanelConfig()),
-        ("The same, edges 0.003 degrees noisy, config's wedge right", blunt, PanelConfig()),
-        ("The same, config's wedge 2% wrong", blunt | {"wedge_deg": 10.2}, PanelConfig()),
-        ("The same, with the panel's exact place", blunt | {"wedge_deg": 10.2}, stated),
+        ("The same, edges 0.003 degrees noisy, config's wedge right", ragged, PanelConfig()),
+        ("The same, config's wedge 2% wrong", ragged | {"wedge_deg": 10.2}, PanelConfig()),
+        ("The same, with the panel's exact place", ragged | {"wedge_deg": 10.2}, stated),
         ("A panel 1 degree off level", {"turn_deg": 1.0}, PanelConfig()),
         ("A flat board, seen in perspective", {"flat": True}, PanelConfig()),
     ]:

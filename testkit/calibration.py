@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from firmware_sim.beam import beam_widths_deg
 from firmware_sim.optics import bk7_index, trace
 from firmware_sim.panel import BELOW
 from scanner.acquire.calibration import calibrate, check_pointing
 from scanner.acquire.calibration.fit import Fit, Known
 from scanner.acquire.calibration.wedge import settle_scale
 from scanner.devices import open_rig
-from scanner.geometry import DESIGN_NM, Risley, lattice
+from scanner.geometry import DESIGN_NM, Risley, beam_width_deg, lattice
 from scanner.models import CalibrationHints, CameraConfig, Config, PanelConfig, Pointing, Unattended
 from scanner.store import PanelPlace
 from testkit.rig import BenchRig, temporary_rig
@@ -39,6 +40,13 @@ def worst_error_deg(pointing: Pointing, simulation) -> float:
     true_deg = motors_deg * (-1 if simulation.mirrored else 1) + simulation.zero_deg
     seen = np.hstack(trace(true_deg, simulation.wedge_deg, bk7_index(np.array([DESIGN_NM]))))
     return float(np.linalg.norm(seen - aims, axis=1).max())
+
+
+def worst_beam_error_deg(pointing: Pointing, simulation) -> float:
+    """Return the largest error of the beam's width, from 400 to 1000 nm."""
+    wavelengths_nm = np.arange(400.0, 1001.0, 10.0)
+    true_deg = beam_widths_deg(simulation.beam_deg, wavelengths_nm)
+    return float(np.abs(beam_width_deg(pointing, wavelengths_nm) - true_deg).max())
 
 
 def true_latency_ms(simulation) -> float:

@@ -1,8 +1,10 @@
 """Find the white panel, and check the pointing on its edges."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hscube.cube import Array
+from scanner.acquire.bracket import Bracket, Gap
 from scanner.acquire.probe import Probe
 from scanner.geometry import DESIGN_NM, lattice
 from scanner.models import Config, NeedsUser
@@ -11,11 +13,14 @@ from scanner.store import PanelPlace, References
 EDGE_MARGIN_DEG = 0.04  # a fifth of the usual pixel
 SMALLEST_PANEL_DEG = 1.2
 _SURVEY_PITCH_DEG = 3.5
-_EDGE_PRECISION_DEG, _EDGE_STRIDE_DEG = 0.01, 0.25  # the stride cannot jump a dark border
+BORDER_DEG = 0.25  # the panel's dark border is at least this wide
+_EDGE_GAP = Gap(deg=0.01, share=0.4)
 _EDGE_BAND_NM = 10.0  # other wavelengths see the edge elsewhere
 _EVEN_SHARE = 0.8  # of the brightest part; a shadow is far darker, and vignetting far milder
 _STANDS_OUT = 1.5  # times the field's median
 _RIVALS = 4
+_FAINTEST = 1e-6  # counts per ms; it keeps a share of no light finite
+_DIAGONALS = np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]])
 _ELSEWHERE = [(0.0, 0.0), (2.0, 2.0), (-2.0, -2.0)]
 
 
@@ -63,20 +68,20 @@ def _within_reach(probe: Probe, directions_deg: Array) -> bool:
     return bool(np.all(np.linalg.norm(directions_deg, axis=-1) < 0.99 * probe.risley.reach_deg))
 
 
-def _inward(centre_deg: Array) -> Array:
+def inward_steps(centre_deg: ArrayLike) -> Array:
     """Return the two unit steps toward the axis, whose edges are sure to be within reach."""
-    return np.diag(np.where(centre_deg > 0, -1.0, 1.0))
+    return np.diag(np.where(np.greater(centre_deg, 0), -1.0, 1.0))
 
 
 def _edge_probes(place: PanelPlace) -> Array:
     """Return (edge, inside or outside, 2) directions."""
     centre = np.array(place.centre_deg)
     distances = np.array(place.size_deg)[:, None] / 2 + [-EDGE_MARGIN_DEG, EDGE_MARGIN_DEG]
-    return np.asarray(centre + distances[..., None] * _inward(centre)[:, None])
+    return np.asarray(centre + distances[..., None] * inward_steps(centre)[:, None])
 
 
 def _require_even_light(probe: Probe, place: PanelPlace) -> None:
-    quarters = place.centre_deg + np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]]) * place.size_deg / 4
+    quarters = place.centre_deg + _DIAGONALS * place.size_deg / 4
     for _ in range(3):  # a cloud's edge may pass during one round
         levels = [brightness(probe, each) for each in quarters if _within_reach(probe, each)]
         if min(levels) >= _EVEN_SHARE * max(levels):
@@ -95,6 +100,12 @@ def _search(probe: Probe, hints: list[tuple[float, float]]) -> Array:
         field = np.array([probe.broad(probe.look(each)) for each in directions])
         # The light may have changed on the way, so the best few are seen again, one right after the other.
         rivals = np.union1d(np.argsort(_whiteness(field))[-_RIVALS:], field.argmax(axis=0))
+        if pitch_deg == SMALLEST_PANEL_DEG:
+            # Every look at the panel may have been so near an edge that some colour missed it.
+            around = directions[_whiteness(field).argmax()] + _DIAGONALS * pitch_deg / 3
+            around = around[np.linalg.norm(around, axis=1) < reach_deg]
+            rivals = np.append(rivals, len(directions) + np.arange(len(around)))
+            directions = np.concatenate([directions, around])
         again = np.array([probe.broad(probe.look(directions[each])) for each in rivals])
         whiteness = _whiteness(again)
         fits = (whiteness >= _EVEN_SHARE) & (again.mean(axis=1) > _STANDS_OUT * np.median(field.mean(axis=1)))
@@ -110,18 +121,18 @@ def _search(probe: Probe, hints: list[tuple[float, float]]) -> Array:
 
 def _whiteness(broad: Array) -> Array:
     """A white is the brightest thing in every band, which neither soil nor leaves are."""
-    return np.asarray((broad / np.maximum(broad.max(axis=0), 1e-6)).min(axis=1))
+    return np.asarray((broad / np.maximum(broad.max(axis=0), _FAINTEST)).min(axis=1))
 
 
 def _outline(probe: Probe, start_deg: Array) -> PanelPlace:
-    centre, (across, up) = start_deg, _inward(start_deg)
+    centre, (across, up) = start_deg, inward_steps(start_deg)
     for step in (across, up):
         centre = (
             centre
             + step * (distance_to_edge(probe, centre, step) - distance_to_edge(probe, centre, -step)) / 2
         )
     # From the final centre, since a rig that is not calibrated sees the panel turned.
-    width, height = (2 * distance_to_edge(probe, centre, step) for step in _inward(centre))
+    width, height = (2 * distance_to_edge(probe, centre, step) for step in inward_steps(centre))
     place = PanelPlace(centre_deg=tuple(centre.tolist()), size_deg=(width, height))
     if min(width, height) < SMALLEST_PANEL_DEG / 2 or not edges_in_place(probe, place):
         raise NeedsUser(
@@ -133,14 +144,13 @@ def _outline(probe: Probe, start_deg: Array) -> PanelPlace:
 
 def distance_to_edge(probe: Probe, start_deg: Array, step: Array, branch: int | None = None) -> float:
     """Return how far along a unit step the light falls to half, or the reach ends."""
-    inside, outside = 0.0, np.inf
-    level = brightness(probe, start_deg, branch)
-    while outside - inside > _EDGE_PRECISION_DEG:
-        distance = inside + min(_EDGE_STRIDE_DEG, (outside - inside) / 2)
-        direction = start_deg + distance * step
-        seen = brightness(probe, direction, branch) if _within_reach(probe, direction) else -np.inf
-        if seen > level / 2:
-            inside = distance
-        else:
-            outside = distance
-    return float(inside + outside) / 2
+
+    def level(distance_deg: float) -> float:
+        direction = start_deg + distance_deg * step
+        return brightness(probe, direction, branch) if _within_reach(probe, direction) else 0.0
+
+    white, bracket = max(level(0.0), _FAINTEST), Bracket(0.0, 1.0, np.inf, -np.inf)
+    while not bracket.is_within(_EDGE_GAP):
+        distance_deg = min(bracket.inside_deg + BORDER_DEG, bracket.middle_deg)
+        bracket = bracket.narrowed(distance_deg, level(distance_deg) / white)
+    return bracket.inside_deg + bracket.crossing * (bracket.outside_deg - bracket.inside_deg)

@@ -118,7 +118,7 @@ def _set_zero(options: "RigOptions") -> None:
 @click.option("--keep-wedge", is_flag=True, help="Trust the config's wedge angle, and measure the rest.")
 @click.option("--check", is_flag=True, help="Only check the stored pointing, with the camera, in seconds.")
 def calibrate(options: "RigOptions", panel: "PanelHalf | None", keep_wedge: bool, check: bool) -> None:
-    """Measure and store the pointing, on the edges of the level white panel. It takes about a minute."""
+    """Measure and store the pointing and the beam, on the level white panel's edges, in two minutes."""
     from scanner.models import CalibrationHints
     from scanner.service import own_data, own_rig
 

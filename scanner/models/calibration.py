@@ -12,7 +12,8 @@ CALIBRATION_STEPS = {  # each with its usual seconds
     "finding the panel": 11.0,
     "outlining the panel": 16.0,
     "timing the frames": 10.0,
-    "measuring the edges": 20.0,
+    "measuring the beam": 15.0,
+    "measuring the edges": 35.0,
     "checking the result": 5.0,
 }
 
@@ -37,6 +38,7 @@ class Calibration(Tolerant):
     wedge_sigma_deg: float
     wedge_witness: str  # empty: not measured
     latency_sigma_ms: float | None  # None: not measured
+    beam_sigma_deg: float | None = None  # at the wavelength where it is largest; None: not measured
     pointing_sigma_deg: float  # where in the field it is worst
     mirror_witness: str  # empty: not measured
     checked_points: int
@@ -64,9 +66,20 @@ class Calibration(Tolerant):
             f"Prism zeros    {zeros} (the panel is taken as level)",
             f"Wedge angle    {wedge}",
             f"Frame latency  {latency}",
+            *self._beam_lines(),
             f"Image          {mirror} ({told})",
             f"Panel          {width:.2f} x {height:.2f} degrees at ({u:z.2f}, {v:z.2f})",
             f"Pointing       +/- {self.pointing_sigma_deg:.3f} degrees, where in the field it is least sure",
             f"Second look    {self.checked_points} edge points, within {self.worst_miss_deg:.3f} degrees",
             *self.remarks,
+        ]
+
+    def _beam_lines(self) -> list[str]:
+        if self.beam_sigma_deg is None:
+            return ["Beam width     NOT measured, since the edges gave no clear profile"]
+        wavelengths = " ".join(f"{nm:5.0f}" for nm, _ in self.pointing.beam_deg)
+        widths = " ".join(f"{width_deg:5.3f}" for _, width_deg in self.pointing.beam_deg)
+        return [
+            f"Beam width at  {wavelengths} nm",
+            f"               {widths} +/- {self.beam_sigma_deg:.3f} degrees",
         ]

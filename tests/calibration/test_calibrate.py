@@ -3,12 +3,16 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from firmware_sim.beam import beam_widths_deg
 from scanner.acquire.calibration import calibrate
 from scanner.devices import open_rig
+from scanner.geometry import beam_width_deg
 from scanner.models import (
     CALIBRATION_STEPS,
+    Calibration,
     CalibrationHints,
     Config,
     MotorsConfig,
@@ -40,13 +44,17 @@ class AtStep(Unattended):
     ("config", "simulation"),
     [
         (UNCALIBRATED, {"zero_deg": (3, -3), "extra_frame_latency_ms": 15, "dropped_frame_share": 0.02}),
-        (UNCALIBRATED, {"zero_deg": (-3, 1), "mirrored": True, "wedge_deg": 11.5, "seed": 11}),
-        (UNCALIBRATED, {"zero_deg": (130, 112), "seed": 12}),
+        (
+            UNCALIBRATED,
+            {"zero_deg": (-3, 1), "mirrored": True, "wedge_deg": 11.5, "seed": 11, "beam_deg": 0.15},
+        ),
+        (UNCALIBRATED, {"zero_deg": (130, 112), "seed": 12, "beam_deg": 0}),
+        (NO_PLACE, {"zero_deg": (3, -3), "wedge_deg": 10.2, "beam_deg": 0.5}),
         (NO_PLACE, {"zero_deg": (3, 3), "wedge_deg": 9, "clouds": True, "seed": 13}),
     ],
-    ids=["late frames", "mirrored", "far from zero", "no place given"],
+    ids=["late frames", "mirrored", "far from zero with a ray", "wide beam", "no place given"],
 )
-def test_pointing_comes_within_a_tenth_of_a_pixel(tmp_path, config, simulation):
+def test_pointing_and_the_beams_width_come_within_a_tenth_of_a_pixel(tmp_path, config, simulation):
     bench = BenchRig(tmp_path, config, **simulation)
     truth = bench.options.simulation
     assert worst_error_deg(bench.config.pointing, truth) > 0.2
@@ -57,9 +65,13 @@ def test_pointing_comes_within_a_tenth_of_a_pixel(tmp_path, config, simulation):
     assert stored == result.pointing and stored.calibrated
     assert worst_error_deg(stored, truth) < TENTH_OF_A_PIXEL_DEG
     assert stored.frame_latency_ms == pytest.approx(true_latency_ms(truth), abs=0.5)
+    wavelengths_nm = np.array([400, 550, 700, 850])
+    assert beam_width_deg(stored, wavelengths_nm) == pytest.approx(
+        beam_widths_deg(truth.beam_deg, wavelengths_nm), abs=TENTH_OF_A_PIXEL_DEG
+    )
     place = bench.references.panel(bench.config)
     assert [*place.centre_deg, *place.size_deg] == pytest.approx([2, -8.3, 2.4, 1.6], abs=0.02)
-    assert result.duration_s < 120
+    assert result.duration_s < 180
 
 
 def test_a_calibrated_rig_sweeps_without_searching_for_the_panel(tmp_path):
@@ -69,11 +81,12 @@ def test_a_calibrated_rig_sweeps_without_searching_for_the_panel(tmp_path):
     class Watching(Unattended):
         report = staticmethod(reports.append)
 
-    calibrated(bench, Watching())
+    result = calibrated(bench, Watching())
     raw = raw_of(bench.scan(rows=6, cols=12, exposures_ms=[10]))
 
     assert raw.header.mode == "sweep" and raw.segments_with("pointing passed")
     assert raw.duration_s < 8
+    assert raw.header.pointing.beam_deg == result.pointing.beam_deg != ()
     done = [progress.pixels_done for progress in reports]
     assert done == sorted(done) and set(done) == set(range(len(CALIBRATION_STEPS) + 1))
 
@@ -122,6 +135,19 @@ def slip(bench, step):
     else:
         bench.controls.change(slip_deg=[0.6, 0])
         bench.controls.inject("lost_steps")
+
+
+def test_a_report_without_a_beam_still_reads():
+    report = {"pointing": {"calibrated": True}, "latency_sigma_ms": 0.1, "remarks": []}
+    report |= {
+        "panel_centre_deg": [2, -8],
+        "panel_size_deg": [2, 2],
+        "wedge_witness": "",
+        "mirror_witness": "",
+    }
+    numbers = "zero_sigma_deg wedge_sigma_deg pointing_sigma_deg checked_points worst_miss_deg duration_s"
+    lines = Calibration(**report, **dict.fromkeys(numbers.split(), 0)).lines()
+    assert "Beam width     NOT measured" in "\n".join(lines)
 
 
 def test_a_capped_lens_is_named_and_stores_nothing(tmp_path):

@@ -24,7 +24,7 @@ def test_the_command_mends_what_the_check_finds(tmp_path, rig_file, capsys):
     assert "Run `hsscan calibrate`" in capsys.readouterr().err
 
     done = subprocess.run([*HSSCAN, *arguments], capture_output=True, text=True, check=True)
-    assert "5/5 steps" in done.stderr and "Frame latency" in done.stdout
+    assert "6/6 steps" in done.stderr and "Frame latency" in done.stdout and "Beam width" in done.stdout
     assert References(tmp_path / "data").apply(Config()).pointing.zero_deg == pytest.approx((0, 0), abs=0.05)
     assert run([*arguments, "--check"]) == 0
 

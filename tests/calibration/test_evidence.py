@@ -1,4 +1,4 @@
-"""Edges that the simulator cannot make: blunt, bent, or seen through unequal wedges."""
+"""Edges that the simulator cannot make: ragged, bent, or seen through unequal wedges."""
 
 import numpy as np
 import pytest
@@ -32,7 +32,7 @@ def test_edges_bent_by_perspective_are_not_taken_for_another_scale():
     )
 
 
-def test_the_panels_place_is_a_ruler_for_blunt_edges():
+def test_the_panels_place_is_a_ruler_for_ragged_edges():
     scale = settled(edge_points(noise_deg=0.003, excess_deg=0.01, wedge_deg=10.2), STATED)
     assert "panel" in scale.evidence
     assert disagreement_deg(scale.fit.pointing, Pointing(wedge_deg=10.2)).max() < 0.02

@@ -20,6 +20,7 @@ from scanner.store import PanelPlace, References, ScanFolder
 
 _EXPOSURE_MS, _PITCH_DEG, _COLS = 10.0, 0.1, 12
 _CROSSINGS, _MOST_ROWS = 48, 8
+_FROM_THE_CORNER_DEG = 0.3  # further than a beam's radius
 _UNEVEN = 1.3  # of the spacing of frames across an edge; more is a lost frame
 _WORST_SIGMA_MS = 0.5
 
@@ -43,7 +44,7 @@ def measure_latency(probe: Probe, motors: StreamingMotors, config: Config, place
     edge_deg = u_deg + outward * width_deg / 2
     rows = int(np.clip(height_deg / 4 // pitch_deg, 1, _MOST_ROWS // 2)) * 2
     # The end of the edge that is nearer the axis is the surer to be within reach.
-    v_deg -= np.sign(v_deg) * max((height_deg - rows * pitch_deg) / 2 - pitch_deg, 0)
+    v_deg -= np.sign(v_deg) * max((height_deg - rows * pitch_deg) / 2 - _FROM_THE_CORNER_DEG, 0)
     corner_deg = np.abs([edge_deg, v_deg]) + np.array([_COLS, rows]) * pitch_deg / 2
     if np.linalg.norm(corner_deg) > probe.risley.usable_reach_deg:
         raise NeedsUser(OUT_OF_REACH)
@@ -63,7 +64,7 @@ def measure_latency(probe: Probe, motors: StreamingMotors, config: Config, place
         for row in range(rows):
             on_row = np.flatnonzero(records["row"] == row)
             on_row = on_row[np.argsort(outward * records["direction_deg"][on_row, 0])]
-            crossings.append(_crossing(records[on_row], levels[on_row], level_of(probe, white)))
+            crossings.append(_crossing(records[on_row], levels[on_row]))
     error = _timing_error([crossing for crossing in crossings if crossing])
     if not error or error.sigma_ms > _WORST_SIGMA_MS:
         raise NeedsUser(
@@ -94,19 +95,19 @@ def _swept(
         return raw.scene, np.array([level_of(probe, frame) for frame in frames])
 
 
-def _crossing(records: Array, levels: Array, white: float) -> _Crossing | None:
+def _crossing(records: Array, levels: Array) -> _Crossing | None:
     """Return where a row leaves the white, given its frames in order from the panel outward."""
-    dark = np.flatnonzero(levels < white / 2)
+    dark = np.flatnonzero(levels < levels[:1] / 2)
     if not dark.size or dark[0] < 2 or dark[0] + 1 >= len(levels):
         return None
     near = slice(dark[0] - 2, dark[0] + 2)
     (u_deg, v_deg), intervals_s = records["direction_deg"][near].T, np.diff(records["time_s"][near])
     if np.abs(intervals_s).max() > _UNEVEN * np.abs(intervals_s).min():
         return None
-    # Each frame is white for the share of its path that lay on the panel.
-    first, *across, last = levels[near]
-    white_frames = (sum(across) - 2 * last) / (first - last)
-    edge_deg = np.interp(0.5 + white_frames, np.arange(4), u_deg)
+    # The mean of two frames falls in a straight line through half the white, however sharp the edge is.
+    # The row's own first frame is the white least changed by clouds.
+    pair_levels, pair_u_deg = (np.convolve(each, [0.5, 0.5], "valid") for each in (levels[near], u_deg))
+    edge_deg = np.interp(-levels[0] / 2, -pair_levels, pair_u_deg)
     return _Crossing(float(edge_deg), v_deg.mean(), (u_deg[2] - u_deg[1]) / intervals_s[1] / 1000)
 
 

@@ -6,12 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from hscube.cube import Array
+from scanner.acquire.bracket import Gap
+from scanner.acquire.calibration.beam import Beam, measure_beam
 from scanner.acquire.calibration.camera import CameraCannotTell, Survey, survey
 from scanner.acquire.calibration.edges import OUT_OF_REACH, EdgeFinder, rough_outline
 from scanner.acquire.calibration.fit import WEDGE, Fit, Known, disagreement_deg
 from scanner.acquire.calibration.latency import Latency, measure_latency
 from scanner.acquire.calibration.orientation import oriented
 from scanner.acquire.calibration.wedge import Scale, settle_scale
+from scanner.acquire.exposure import white_exposure_ms
 from scanner.acquire.heartbeat import Heartbeat
 from scanner.acquire.panel_search import locate_panel
 from scanner.acquire.probe import Probe
@@ -24,10 +27,12 @@ from scanner.store import CameraMount, PanelPlace, References
 AIM_DEG = 0.02  # a tenth of the usual pixel
 _WORST_SIGMA_DEG = 0.1
 _LONGEST_LATENCY_MS = 25.0  # waited for after each move, until the real one is known
-_ROUGH_MISS_DEG, _ROUGH_TRIES = 0.05, 2
+_ROUGH_MISS_DEG, _ROUGH_TRIES = 0.1, 2  # a wide beam rounds the corners by nearly this much
+_LONGEST_LOOK_MS = 100.0
 _FEWEST_POINTS, _STRAY_SHARE = 10, 0.1
-# Points on each side, the first stride across the edge in degrees, and how often that is halved.
-_NEAR, _EXACT, _CHECK = (2, 0.008, 3), (9, 0.001, 2), (2, 0.002, 0)
+# Points on each side, and how far each is closed in on.
+_NEAR = _CHECK = 2, Gap(deg=0.003, share=0.15)
+_EXACT = 9, Gap(deg=0.0003, share=0.02)
 _NOT_A_RECTANGLE = (
     "The panel's edges do not fit one still rectangle. See that it is whole, unshaded and has a dark "
     "border, that nothing sways and that neither prism slips, then try again."
@@ -41,6 +46,11 @@ def calibrate(rig: Rig, options: RigOptions, control: Control, hints: Calibratio
 
 def _misses_by_more(fit: Fit, angles_deg: Array, limit_deg: float) -> bool:
     return bool(np.quantile(np.abs(fit.misses_deg(angles_deg)), 1 - _STRAY_SHARE) > limit_deg)
+
+
+def _with(fit: Fit, **measured: object) -> Fit:
+    """Return the fit with fields of its pointing that the edges' places do not give."""
+    return replace(fit, pointing=fit.pointing.model_copy(update=measured))
 
 
 class _Procedure:
@@ -64,11 +74,12 @@ class _Procedure:
         fit, evidence, pictures = self._the_right_way_round(fit)
         self._begin("timing the frames")
         latency = self._latency(fit)
-        timing = {"frame_latency_ms": latency.ms if latency else config.pointing.frame_latency_ms}
+        fit = _with(fit, frame_latency_ms=latency.ms if latency else config.pointing.frame_latency_ms)
+        self._begin("measuring the beam")
+        beam = self._beam(fit)
+        fit = _with(fit, beam_deg=beam.widths_deg) if beam else fit
         self._begin("measuring the edges")
-        fit, wedge_witness, remarks = self._exact_fit(
-            replace(fit, pointing=fit.pointing.model_copy(update=timing))
-        )
+        fit, wedge_witness, remarks = self._exact_fit(fit)
         self._begin("checking the result")
         misses_deg = self._checked_misses(fit)
         result = Calibration(
@@ -77,6 +88,7 @@ class _Procedure:
             wedge_sigma_deg=fit.sigmas[WEDGE],
             wedge_witness=wedge_witness,
             latency_sigma_ms=latency.sigma_ms if latency else None,
+            beam_sigma_deg=beam.sigma_deg if beam else None,
             pointing_sigma_deg=fit.doubt_deg,
             mirror_witness=evidence,
             checked_points=len(misses_deg),
@@ -163,9 +175,21 @@ class _Procedure:
         midway = fit.pointing.model_copy(update={"frame_latency_ms": _LONGEST_LATENCY_MS / 2})
         return measure_latency(self._pointing_by(midway), motors, self._config, fit.place)
 
-    def _outline(self, fit: Fit, per_side: int, stride_deg: float, halvings: int) -> Array:
-        finder = EdgeFinder(self._pointing_by(fit.pointing), fit, self._config.motors.steps_per_deg)
-        angles_deg, lost = finder.outline(per_side, stride_deg, halvings)
+    def _probe_on_panel(self, fit: Fit) -> tuple[Probe, float]:
+        """Return a probe that points by this fit, and an exposure that gives exact levels, yet is quick."""
+        probe = self._pointing_by(fit.pointing)
+        probe.turn(probe.nearest_angles(fit.place.centre_deg), probe.glance_ms)
+        exposure_ms = min(white_exposure_ms(probe) / 2, _LONGEST_LOOK_MS)
+        return probe, probe.possible_ms(exposure_ms)
+
+    def _beam(self, fit: Fit) -> Beam | None:
+        probe, exposure_ms = self._probe_on_panel(fit)
+        return measure_beam(probe, fit.place, self._config.processing.range_nm, exposure_ms)
+
+    def _outline(self, fit: Fit, per_side: int, gap: Gap) -> Array:
+        probe, exposure_ms = self._probe_on_panel(fit)
+        finder = EdgeFinder(probe, fit, self._config.motors.steps_per_deg, exposure_ms)
+        angles_deg, lost = finder.outline(per_side, gap)
         if lost >= _STRAY_SHARE * len(angles_deg):
             raise NeedsUser(_NOT_A_RECTANGLE)
         return angles_deg
