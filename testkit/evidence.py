@@ -1,12 +1,14 @@
 """What a scan's files hold, read with h5py alone, and how far that is from the built-in scene."""
 
+import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 import h5py
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
-from hscube.crop import crop_scene
+from firmware_sim import Simulation, Simulator
+from testkit.rig import raw_of
 
 BANDS_NM = np.arange(450, 851, 50)
 MAX_OFFSET = 0.006  # four sigma of the dark level that 80 frames of 10 ms give
@@ -55,10 +57,11 @@ class Error(NamedTuple):
 def error_from_scene(folder):
     with h5py.File(folder / "reflectance.h5") as file:
         values, flags, bands_nm = file["reflectance"][()], file["flags"][()], file["wavelength"][()]
-    scene = crop_scene(*values.shape[:2]).cube
-    difference = values - make_interp_spline(scene.bands_nm, scene.values, k=1, axis=2)(
-        bands_nm.clip(400, 1000)
-    )
+    grid = raw_of(folder).header.grid
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        simulator = Simulator(Simulation(), Path(scratch))
+        simulator.frame_scene(grid.extent_deg)
+        difference = values - simulator.truth(grid.directions_deg, bands_nm)
     edges = np.searchsorted(bands_nm, BANDS_NM)
     error = np.array([band.mean(axis=2) for band in np.split(difference, edges, axis=2)[1:-1]])
     offsets = error.mean(axis=(1, 2), keepdims=True)

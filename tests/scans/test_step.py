@@ -12,17 +12,23 @@ from testkit.rig import BenchRig, compute_reflectance, raw_of
 from testkit.scenes import within
 
 SQUARES = 0.1 + 0.7 * (np.indices((6, 8)).sum(axis=0) % 2)
-CHEQUERBOARD = Cube(np.dstack([SQUARES, SQUARES]), np.array([400.0, 1000.0]))
+# Each square fills its pixel, so that neighbours still differ by 0.4 through the beam.
+CHEQUERBOARD = Cube(np.kron(SQUARES[..., None], np.ones((4, 4, 2))), np.array([400.0, 1000.0]))
+
+
+def squares_in(rig, folder):
+    return rig.truth(folder, [550])[..., 0]
 
 
 def worst_square(rig, **asked):
     """Return the worst error near 550 nm of any exposure and pixel, less four sigmas, over the contrast."""
     folder, errors = rig.scan(rows=6, cols=8, **asked), []
+    truth = squares_in(rig, folder)
     for exposure_ms in (10, 50, 200):
         cube = within(compute_reflectance(folder, exposure_ms), 545, 555)
         sigma = cube.noise.mean(axis=2) / np.sqrt(len(cube.bands_nm))
-        errors.append(np.abs(cube.values.mean(axis=2) - SQUARES) - 4 * sigma)
-    return np.max(errors) / 0.7
+        errors.append(np.abs(cube.values.mean(axis=2) - truth) - 4 * sigma)
+    return np.max(errors) / np.abs(np.diff(truth)).min()
 
 
 @pytest.mark.parametrize("model", ["free-running", "buffered", "two-then-idle", "on-demand"])
@@ -61,7 +67,7 @@ def test_saturated_samples_are_left_out_or_flagged(bench):
     rig = bench(scene=CHEQUERBOARD, light=3)
     folder = rig.scan(rows=6, cols=8)
     merged, longest = (within(compute_reflectance(folder, each), 548, 552) for each in (None, 200))
-    assert merged.values.mean(axis=2) == pytest.approx(SQUARES, abs=0.02)
+    assert merged.values.mean(axis=2) == pytest.approx(squares_in(rig, folder), abs=0.02)
     assert np.isnan(longest.values[SQUARES > 0.5]).all()
     assert (longest.flags[SQUARES > 0.5] & Flag.SATURATED).all()
 
@@ -103,8 +109,9 @@ def test_a_model_that_counts_whole_milliseconds_is_given_no_fractions(bench, mon
 
     monkeypatch.setattr(SeaBreezeSpectrometerFeatureOOI, "__init__", in_milliseconds)
     rig = bench(scene=CHEQUERBOARD, light=15)
-    cube = within(compute_reflectance(rig.scan(rows=6, cols=8, exposures_ms=[8], mode="step")), 548, 552)
-    assert cube.values.mean(axis=2) == pytest.approx(SQUARES, abs=0.02)
+    folder = rig.scan(rows=6, cols=8, exposures_ms=[8], mode="step")
+    cube = within(compute_reflectance(folder), 548, 552)
+    assert cube.values.mean(axis=2) == pytest.approx(squares_in(rig, folder), abs=0.02)
     with pytest.raises(InputError, match="whole milliseconds"):
         rig.scan("refused", exposures_ms=[10.5])
 
