@@ -32,8 +32,8 @@ COMMANDS = {
 }
 CALLS = {  # what is set up beforehand, and what is timed
     "reflectance": (
-        "from scanner.processing import measure_cube; from scanner.store import ScanFolder",
-        "measure_cube(ScanFolder(Path('scan')))",
+        "from scanner.processing import measure; from scanner.store import ScanFolder",
+        "measure(ScanFolder(Path('scan')))",
     ),
     "restore.denoise": (
         "import restore; restore.warm_up(); c = read_cube(Path('scan/reflectance.h5'))",

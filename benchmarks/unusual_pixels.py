@@ -15,9 +15,8 @@ from scipy import ndimage
 
 from hscube.bands import bin_bands, crop_bands
 from hscube.crop import crop_scene
-from restore import restore_cube
 from scanner.analysis.unusual import unusual_pixels
-from testkit.rig import compute_reflectance, temporary_rig
+from testkit.rig import compute_reflectance, compute_restored, temporary_rig
 
 FIRST_SEED = 300  # the detector was tuned on lower seeds
 
@@ -44,10 +43,9 @@ def main():
     for seed in range(FIRST_SEED, FIRST_SEED + asked.scenes):
         scene = crop_scene(asked.rows, asked.cols, seed)
         with temporary_rig(scene_seed=seed, seed=seed, clouds=asked.clouds) as rig:
-            measured = compute_reflectance(
-                rig.scan(rows=asked.rows, cols=asked.cols, exposures_ms=[10], mode="sweep")
-            )
-        for source, cube in (("measured", measured), ("restored", restore_cube(measured))):
+            folder = rig.scan(rows=asked.rows, cols=asked.cols, exposures_ms=[10], mode="sweep")
+            measured, restored = compute_reflectance(folder), compute_restored(folder)
+        for source, cube in (("measured", measured), ("restored", restored)):
             found[f"hsscan, {source}"].append(rates(unusual_pixels(cube).mask, scene))
             found[f"spectral.rx, {source}"].append(rates(marked_by_rx(cube, scene), scene))
     print("| Detector, cube | Lesions found | Lesion pixels found | False alarms | In the worst scene |")

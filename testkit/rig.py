@@ -10,7 +10,7 @@ from hscube.cube import Cube
 from scanner.acquire import capture_reference, run_scan
 from scanner.devices import open_rig, simulated_options
 from scanner.models import ScanRequest, Unattended
-from scanner.processing import measure_cube
+from scanner.processing import measure, restore_scan
 from scanner.store import References, ScanFolder
 
 
@@ -59,4 +59,8 @@ def raw_of(folder: Path):
 
 def compute_reflectance(folder: Path, exposure_ms=None, **choices) -> Cube:
     """Return a scan's measured cube, straight from its frames."""
-    return measure_cube(ScanFolder(folder), exposure_ms, **choices)
+    return measure(ScanFolder(folder), exposure_ms, **choices).cube
+
+
+def compute_restored(folder: Path) -> Cube:
+    return restore_scan(measure(ScanFolder(folder)))

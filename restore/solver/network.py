@@ -78,7 +78,8 @@ def band_variances(problem: Problem, log_variances: Tensor, down: Array, across:
     aside = torch.tensor(1 - np.exp(-np.minimum((shifts / _FAR_SHIFT) ** 2, 20)), dtype=torch.float32)
     squares = torch.from_numpy(problem.shapes**2)
     always, interpolated = (torch.tensordot(squares, half, 1) for half in variances.chunk(2))
-    return always + aside * interpolated
+    by_band: Tensor = always + aside * interpolated
+    return by_band
 
 
 class _Block(nn.Module):
@@ -105,7 +106,7 @@ class _Stage(nn.Module):
         nn.init.zeros_(self.exit.bias)  # type: ignore[arg-type]
 
     def forward(self, detail: Tensor, change: Tensor, context: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:
-        """Return the step to add to the scene's nodes, the log variances, and the state for the next stage."""
+        """Return the step to add to the scene's nodes, the log variances, and the next stage's state."""
         detail, change = pixel_unshuffle(detail, 2), pixel_unshuffle(change, 2)
         # Dividing by the local contrast lets a faint edge and a strong one share their weights.
         energy = detail[:, :8].detach().square().mean(dim=1, keepdim=True)

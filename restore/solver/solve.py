@@ -62,7 +62,7 @@ def solve(frames: Frames, first_pixel: tuple[float, float], pitch: float, shape:
 
 
 def _surroundings(frames: Frames, corners: Array) -> tuple[Array, Window]:
-    """Return the frames that tell of the pixels between two corners, and a window that holds what they saw."""
+    """Return the frames that tell of the pixels between two corners, and a window over what they saw."""
     shift = np.abs(corners).max(axis=0) * np.abs(frames.magnification - 1).max()
     middles = frames.paths[:, 1]
     reach = _CONTEXT + shift

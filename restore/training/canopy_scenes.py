@@ -35,6 +35,7 @@ def read_photograph(path: Path) -> Array:
 
 
 def _on_bands(spectra: Array, wavelengths_nm: Array) -> Array:
+    """Average over half a band's width, which takes out most of a measured spectrum's noise."""
     width = max(round(12.5 / np.diff(wavelengths_nm).mean()), 1)
     averaged = ndimage.uniform_filter1d(spectra.astype(np.float32), width, axis=-1)
     return resample(averaged, np.interp(BANDS_NM, wavelengths_nm, np.linspace(0, 1, len(wavelengths_nm))))

@@ -1,4 +1,4 @@
-"""Small simulated scans for the solver to learn from: a random rig's frames of a scene, and the true pixels."""
+"""Small simulated scans for the solver to learn from: a random rig's frames, and the true pixels."""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -38,7 +38,7 @@ class _Example(NamedTuple):
         pixels = (
             torch.from_numpy(window.cosines(0, down)) @ seen @ torch.from_numpy(window.cosines(1, across)).T
         )
-        return torch.tensordot(torch.from_numpy(problem.shapes), pixels, 1) - self.target
+        return torch.einsum("bk,krc->brc", torch.from_numpy(problem.shapes), pixels) - self.target
 
     def loss(self, scene: Tensor, log_variance: Tensor) -> Tensor:
         """Errors count as decibels do, so that a clean scan teaches as much as a rough one."""

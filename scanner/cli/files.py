@@ -160,10 +160,11 @@ def compare_spectra(
 @click.option("--weights", type=shared.PATH, help="Your own weights, from `hsscan train rig`.")
 @shared.overwrite
 def restore_cube(source: Path, out: Path, method: str, weights: Path | None, overwrite: bool) -> None:
-    """Remove the noise from a cube, or from a scan folder's reflectance."""
+    """Remove the noise from a cube. A scan's folder is restored from its frames."""
     import restore
     from hscube.formats import files_written, write_cube
-    from scanner.store import load_cube
+    from scanner.processing import measure, restore_scan
+    from scanner.store import ScanFolder, load_cube
 
     method = restore.method_named(method)
     shared.check_outputs(files_written(out), [source, weights], overwrite)
@@ -172,6 +173,12 @@ def restore_cube(source: Path, out: Path, method: str, weights: Path | None, ove
         raise InputError(
             f"{source} has been restored already, by {cube.restored_by}. Give the measured cube."
         )
-    write_cube(out, restore.restore_cube(cube, method, weights), overwrite)
-    noise = "noise estimated from the cube" if cube.noise is None else "the cube's own noise map"
-    click.echo(f"Wrote {out}: restored by {method}, with {noise}.")
+    # The frames give the same cube again only under the scan's own white.
+    if source.is_dir() and ScanFolder(source).has_raw and cube.attrs.get("white_mode") != "other":
+        restored = restore_scan(measure(ScanFolder(source)), method, weights).with_attrs(cube.attrs)
+        basis = "the scan's frames"
+    else:
+        restored = restore.restore_cube(cube, method, weights)
+        basis = "noise estimated from the cube" if cube.noise is None else "the cube's own noise map"
+    write_cube(out, restored, overwrite)
+    click.echo(f"Wrote {out}: restored by {method}, with {basis}.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import chain, product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,15 +12,23 @@ from restore import METHODS, method_named
 from restore.paper import choices
 from scanner.cli import shared_options as shared
 
+if TYPE_CHECKING:
+    from torch import nn
+
+    from hscube.training.loop import Outcome
+
 _MINUTES = click.FloatRange(0, 7 * 24 * 60, min_open=True)
 _steps = click.option(
     "--steps", type=click.IntRange(1), help="Stop after this many steps, if that comes first."
 )
 
 
+_method = click.option("--method", default="default", metavar="NAME", help=f"{' or '.join(METHODS)}.")
+_spectra = click.option(
+    "--spectra", required=True, type=shared.EXISTING, help="An .npz with `reflectance` (spectrum, band)."
+)
 _weights_options = shared.stacked(
     click.option("--out", required=True, type=shared.PATH, help="The .safetensors file to write."),
-    click.option("--method", default="default", metavar="NAME", help=f"{' or '.join(METHODS)}."),
     click.option("--minutes", default=10.0, type=_MINUTES, help="The training time."),
     _steps,
     click.option("--resume", is_flag=True, help="Carry on an interrupted run from its checkpoint."),
@@ -67,6 +75,7 @@ def train() -> None:
     "--hold-out", multiple=True, metavar="GROUP", help="A day or site to judge by.  [default: the last fifth]"
 )
 @click.option("--from-scratch", is_flag=True, help="Start from new weights, not the shipped ones.")
+@_method
 @_weights_options
 def rig(
     scans: tuple[Path, ...],
@@ -190,9 +199,7 @@ def paper(
 
 @train.command()
 @click.argument("cubes", nargs=-1, required=True, type=shared.EXISTING)
-@click.option(
-    "--spectra", required=True, type=shared.EXISTING, help="An .npz with `reflectance` (spectrum, band)."
-)
+@_spectra
 @click.option(
     "--hold-out",
     required=True,
@@ -200,6 +207,7 @@ def paper(
     metavar="NAME",
     help="A cube to validate on, without its extension.",
 )
+@_method
 @_weights_options
 def shipped(
     cubes: tuple[Path, ...],
@@ -219,7 +227,6 @@ def shipped(
     from hscube.formats import read_cube
     from hscube.training.loop import Budget
     from restore.training.shipped import train_shipped
-    from restore.weights import save_weights
     from scanner.cli.training_data import cube_files, read_library
 
     files = cube_files(cubes)
@@ -233,6 +240,46 @@ def shipped(
     model, outcome = train_shipped(
         method, learnt, held_out, read_library(spectra), Budget(minutes, steps), checkpoint
     )
+    _keep(model, outcome, out, checkpoint)
+
+
+@train.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@_spectra
+@click.option(
+    "--hold-out",
+    required=True,
+    multiple=True,
+    metavar="NAME",
+    help="A photograph to validate on, without its extension.",
+)
+@_weights_options
+def solver(
+    folder: Path,
+    spectra: Path,
+    hold_out: tuple[str, ...],
+    out: Path,
+    minutes: float,
+    steps: int | None,
+    resume: bool,
+    overwrite: bool,
+) -> None:
+    """Train the solver's network as the shipped one was, on a FOLDER of crop photographs and cubes."""
+    checkpoint = _checkpoint(out, [spectra], "solver", resume, overwrite)
+
+    from hscube.training.loop import Budget
+    from restore.training.solver import train_solver
+    from scanner.cli.training_data import canopy_sources
+
+    model, outcome = train_solver(
+        *canopy_sources(folder, spectra, hold_out), Budget(minutes, steps), checkpoint
+    )
+    _keep(model, outcome, out, checkpoint)
+
+
+def _keep(model: "nn.Module", outcome: "Outcome", out: Path, checkpoint: Path) -> None:
+    from restore.weights import save_weights
+
     save_weights(model, out)
     checkpoint.unlink(missing_ok=True)
     click.echo(

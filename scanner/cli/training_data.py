@@ -9,10 +9,11 @@ import numpy as np
 from hscube.bands import crop_bands
 from hscube.cube import Array
 from hscube.errors import InputError
-from hscube.formats import read_cube
+from hscube.formats import cube_files_in, read_cube
 from restore.paper.dataset import simulated_pairs
+from restore.training.canopy_scenes import CanopySource, read_photograph
 from restore.training.pairs import MOST_VALUES, Pair, cleaned
-from scanner.processing import measure_cube
+from scanner.processing import measure
 from scanner.store import find_cubes, find_scans
 
 
@@ -46,7 +47,7 @@ def scan_pairs(paths: Sequence[Path], group_by: str, short_ms: float | None = No
             if not groups[group_by]:
                 raise InputError(f"{folder.path} has no site. Label it, or use --group-by day.")
             cubes = (
-                measure_cube(folder, each) for each in (short_ms or min(exposures_ms), max(exposures_ms))
+                measure(folder, each).cube for each in (short_ms or min(exposures_ms), max(exposures_ms))
             )
             yield Pair(str(folder.path), groups[group_by], *cubes)
 
@@ -86,13 +87,33 @@ def paper_pairs(
                 yield from simulated_pairs(file.stem, read_cube(file), range_nm, crops, rng)
 
 
-def read_library(path: Path) -> Array:
-    """Return (spectrum, band) from the `reflectance` of an .npz file."""
+def _array_in(path: Path, name: str) -> Array:
     try:
         with np.load(path) as file:
-            spectra = np.asarray(file["reflectance"], np.float32)
+            return np.asarray(file[name], np.float32)
     except Exception as error:  # numpy and zipfile have many ways of saying that a file is not theirs
-        raise InputError(f"{path} is not an .npz file with `reflectance` in it ({error}).") from error
+        raise InputError(f"{path} is not an .npz file with `{name}` in it ({error}).") from error
+
+
+def canopy_sources(folder: Path, library: Path, hold_out: Sequence[str]) -> tuple[CanopySource, CanopySource]:
+    """Return the scenes that the solver learns from, and those of the held-out photographs."""
+    files = sorted(folder.glob("*.jpg"))
+    if not set(hold_out) < {file.stem for file in files}:
+        raise InputError(f"--hold-out must name some, but not all, of the .jpg photographs in {folder}.")
+    spectra, spectra_nm = read_library(library), _array_in(library, "wavelengths_nm")
+    if spectra_nm.shape != spectra.shape[1:] or not (np.diff(spectra_nm) > 0).all():
+        raise InputError(f"The `wavelengths_nm` in {library} must increase, with one for each band.")
+    cubes = [read_cube(file) for file in cube_files_in(folder)]
+    learnt, held_out = (
+        [read_photograph(file) for file in files if (file.stem in hold_out) == held] for held in (False, True)
+    )
+    source = CanopySource.of(learnt, cubes, spectra, spectra_nm)
+    return source, replace(source, photographs=held_out)
+
+
+def read_library(path: Path) -> Array:
+    """Return (spectrum, band) from the `reflectance` of an .npz file."""
+    spectra = _array_in(path, "reflectance")
     if spectra.ndim != 2 or min(spectra.shape) < 2 or not np.isfinite(spectra).all():
         raise InputError(f"{path} must hold at least two spectra (spectrum, band), without gaps.")
     return spectra

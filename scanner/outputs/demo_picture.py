@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-import restore
 from hscube.colour import true_colour
 from hscube.cube import Array, Cube
 from scanner.analysis import compute_index
@@ -20,14 +19,13 @@ _SPOT_COLOURS = ("tab:cyan", "tab:orange", "tab:pink")
 
 
 def draw_exposures(folder: ScanFolder, path: Path) -> None:
-    from scanner.processing import measure_cube  # loads SciPy
+    from scanner.processing import measure, restore_scan  # loads SciPy
 
     short_ms, *_, long_ms = folder.raw().header.exposures_ms
-    short, long = measure_cube(folder, short_ms), measure_cube(folder, long_ms)
-    restored = restore.restore_cube(short)
+    short, long = measure(folder, short_ms), measure(folder, long_ms).cube
     cubes = {
-        f"Raw, {short_ms:g} ms": short,
-        f"Restored, {short_ms:g} ms": restored,
+        f"Raw, {short_ms:g} ms": short.cube,
+        f"Restored, {short_ms:g} ms": restore_scan(short),
         f"Reference, {long_ms:g} ms": long,
     }
     spots = _spots(long)

@@ -93,7 +93,7 @@ def _doubtful_pixels(cube: Cube) -> int:
 
 
 def _from_raw(path: Path, options: ExportOptions) -> LoadedCube:
-    from scanner.processing import measure_cube  # loads SciPy
+    from scanner.processing import measure  # loads SciPy
 
     folder = ScanFolder(path)
     if not folder.has_raw:
@@ -106,7 +106,7 @@ def _from_raw(path: Path, options: ExportOptions) -> LoadedCube:
             "Run `hsscan process --overwrite` without --white first."
         )
     return CubeLocation(folder.raw_file, folder).loaded(
-        measure_cube(folder, options.exposure_ms, options.quantity)
+        measure(folder, options.exposure_ms, options.quantity).cube
     )
 
 

@@ -2,9 +2,10 @@
 
 from scanner.processing.detector import SATURATED_SHARE, Detector, Signals
 from scanner.processing.judging import MAX_UNWATCHED_DRIFT
-from scanner.processing.measured_cube import live_cube, measure_cube
+from scanner.processing.measured_cube import live_cube, measure
 from scanner.processing.pipeline import ProcessingChoices, compare_methods, process_scan, publish_measured
 from scanner.processing.radiometry import panel_table
+from scanner.processing.restored_cube import restore_scan
 
 __all__ = [
     "MAX_UNWATCHED_DRIFT",
@@ -14,8 +15,9 @@ __all__ = [
     "Signals",
     "compare_methods",
     "live_cube",
-    "measure_cube",
+    "measure",
     "panel_table",
     "process_scan",
     "publish_measured",
+    "restore_scan",
 ]

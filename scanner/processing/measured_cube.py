@@ -1,6 +1,7 @@
 """The measured cube: a scan's calibrated frames, resampled onto its grid with no denoising."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import binary_dilation
@@ -18,24 +19,28 @@ from scanner.processing.radiometry import Radiometry, panel_table
 from scanner.processing.resampling import VOID, in_parallel, register_bands
 from scanner.processing.sampling_error import sampling_error
 from scanner.processing.shared_error import shared_error
-from scanner.store import EventName, RawScan, ScanFolder, StoredWhite
+from scanner.store import EventName, Header, RawScan, ScanFolder, StoredWhite
 
 _PANEL_RIM_DEG = 0.4  # its frame, and the colour fringe around it
 _LIVE_RANGE_NM, _LIVE_BAND_STEP = (400.0, 720.0), 3  # a third of the visible bands is enough for colours
 
 
-def measure_cube(
+class Measurement(NamedTuple):
+    header: Header
+    cube: Cube
+    rows: list[CalibratedFrames]  # the frames that the cube was made from, row by row and in coarse bands
+
+
+def measure(
     folder: ScanFolder,
     exposure_ms: float | None = None,
     quantity: Quantity = "reflectance",
     panel_file: Path | None = None,
     other_white: StoredWhite | None = None,
-    coarse_frames: list[CalibratedFrames] | None = None,
-) -> Cube:
+) -> Measurement:
     """Return whatever has been measured: all exposures merged, or just one.
 
     A panel file or another white replaces the one that the scan stored.
-    The frames that were used are added to `coarse_frames`, row by row and in coarse bands, for the solver.
     """
     radiometry, panel_name = _radiometry_of(folder, quantity, panel_file, other_white)
     raw, header, grid = radiometry.raw, radiometry.raw.header, radiometry.raw.header.grid
@@ -43,9 +48,8 @@ def measure_cube(
         known = ", ".join(f"{each:g}" for each in header.exposures_ms)
         raise InputError(f"The scan has no exposure of {exposure_ms:g} ms, only {known}.")
 
-    values, variance, flags = layers = _on_grid(
-        radiometry, raw.scene, quantity, exposure_ms, coarse_frames=coarse_frames
-    )
+    layers, rows = _on_grid(radiometry, raw.scene, quantity, exposure_ms)
+    values, variance, flags = layers
     lost = raw.done & (flags[:, :, 0] & Flag.MISSING != 0) & (raw.damaged_frames > 0)
     if header.registers_bands:
         register_bands(layers, radiometry.wavelengths_nm, grid, Risley(header.pointing))
@@ -61,12 +65,12 @@ def measure_cube(
     if quantity != "reflectance":
         attrs |= {"units": "counts/ms", "quantity": quantity}
     if quantity == "white":
-        return Cube(values, radiometry.wavelengths_nm, None, flags, attrs)
+        return Measurement(header, Cube(values, radiometry.wavelengths_nm, None, flags, attrs), rows)
     error = _error_parts(radiometry, layers, quantity, exposure_ms)
     for row, own in enumerate(variance):  # in place, since a layer can take hundreds of megabytes
         np.sqrt(own + error.local_sigma(row) ** 2 + error.shared.variance(values[row]), out=own)
     cube = Cube(values, radiometry.wavelengths_nm, variance, flags, attrs, error)
-    return flag_implausible(cube) if quantity == "reflectance" else cube
+    return Measurement(header, flag_implausible(cube) if quantity == "reflectance" else cube, rows)
 
 
 def _error_parts(
@@ -109,7 +113,7 @@ def live_cube(raw: RawScan, rows: Array) -> Cube | None:
     except HsscanError:
         return None
     records = raw.scene[np.isin(raw.scene["row"], rows)]
-    layers = _on_grid(radiometry, records, "reflectance", None, rows)
+    layers, _ = _on_grid(radiometry, records, "reflectance", None, rows)
     layers.flags[:, :, ~radiometry.has_white] |= FlagBits(Flag.NO_WHITE)
     _blank_void(layers)
     return Cube(layers.values, radiometry.wavelengths_nm, flags=layers.flags)
@@ -121,13 +125,13 @@ def _on_grid(
     quantity: Quantity,
     exposure_ms: float | None,
     rows: Array | None = None,
-    coarse_frames: list[CalibratedFrames] | None = None,
-) -> Layers:
-    """Return (row, col, band) layers of these rows, or of all. Each row's frames are calibrated in turn."""
+) -> tuple[Layers, list[CalibratedFrames]]:
+    """Return (row, col, band) layers of these rows, or of all, and each row's frames in coarse bands."""
     header = radiometry.raw.header
     rows = np.arange(header.grid.rows) if rows is None else rows
     cube = empty_layers(len(rows), header.grid.cols, len(radiometry.wavelengths_nm))
     records = records[np.argsort(records["row"], kind="stable")]
+    used: dict[int, CalibratedFrames] = {}
 
     def fill(index: int) -> None:
         own = records[slice(*np.searchsorted(records["row"], [rows[index], rows[index] + 1]))]
@@ -137,11 +141,11 @@ def _on_grid(
             row = grid_row(frames.layers, frames.cols, header.grid, header.mode)
             for layer, filled in zip(cube, row, strict=True):
                 layer[index] = filled
-            if coarse_frames is not None:
-                coarse_frames.append(frames.in_coarse_bands(radiometry.has_white))
+            if len(frames.rows):
+                used[index] = frames.in_coarse_bands(radiometry.has_white)
 
     in_parallel(fill, range(len(rows)))
-    return cube
+    return cube, [used[index] for index in sorted(used)]
 
 
 def _spoilt_by_damage(raw: RawScan, lost: Array) -> Array:

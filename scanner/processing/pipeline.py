@@ -10,9 +10,8 @@ import restore
 from hscube.cube import Cube
 from hscube.errors import InputError
 from scanner.models import MethodComparison, RestorationFailed, Verdict
-from scanner.processing.frames import CalibratedFrames
 from scanner.processing.judging import judge
-from scanner.processing.measured_cube import measure_cube
+from scanner.processing.measured_cube import Measurement, measure
 from scanner.processing.restored_cube import restore_scan
 from scanner.store import Header, ScanFolder, StoredWhite, compact
 
@@ -40,15 +39,14 @@ def process_scan(
         has_results = folder.results().is_whole
         if has_results and not overwrite:
             raise InputError(f"{folder.path} has results already. Add --overwrite to replace them.")
-        header = folder.raw(verify=False).header
-        method, weights = _method_and_weights(header, choices)
-        frames = list[CalibratedFrames]()
-        measured, verdict = _judged(folder, choices, frames)
+        method, weights = _method_and_weights(folder.raw(verify=False).header, choices)
+        measurement, verdict = _judged(folder, choices)
+        measured = measurement.cube
         early = None if has_results else disk.submit(folder.publish, [measured], choices.panel_file)
         if compact_raw:
             disk.submit(_compact_if_possible, folder)
         try:
-            restored = _restored(header, measured, frames, method, weights)
+            restored = _restored(measurement, method, weights)
         finally:
             if early:
                 early.result()
@@ -62,7 +60,7 @@ def publish_measured(folder: ScanFolder) -> None:
     """Give a scan its measured cube and its verdict without loading the denoiser, unless it has them."""
     with folder.locked():
         if "measured" not in folder.results().cubes:
-            folder.publish([_judged(folder, ProcessingChoices())[0]])
+            folder.publish([_judged(folder, ProcessingChoices())[0].cube])
 
 
 def compare_methods(folder: ScanFolder, choices: ProcessingChoices) -> None:
@@ -74,7 +72,7 @@ def compare_methods(folder: ScanFolder, choices: ProcessingChoices) -> None:
     if len(header.exposures_ms) == 1 or not made or folder.comparison():
         return
     shortest, longest = (
-        measure_cube(folder, exposure_ms, other_white=choices.other_white)
+        measure(folder, exposure_ms, other_white=choices.other_white).cube
         for exposure_ms in (header.exposures_ms[0], header.exposures_ms[-1])
     )
     scores = restore.compare_exposures(shortest, longest, _method_and_weights(header, choices)[1])
@@ -83,23 +81,18 @@ def compare_methods(folder: ScanFolder, choices: ProcessingChoices) -> None:
             folder.publish_comparison(cast(MethodComparison, scores))
 
 
-def _judged(
-    folder: ScanFolder, choices: ProcessingChoices, frames: list[CalibratedFrames] | None = None
-) -> tuple[Cube, Verdict]:
-    cube = measure_cube(
-        folder, panel_file=choices.panel_file, other_white=choices.other_white, coarse_frames=frames
-    )
-    verdict = judge(cube)
-    return cube.with_attrs({"verdict": verdict.model_dump_json()}), verdict
+def _judged(folder: ScanFolder, choices: ProcessingChoices) -> tuple[Measurement, Verdict]:
+    measurement = measure(folder, panel_file=choices.panel_file, other_white=choices.other_white)
+    verdict = judge(measurement.cube)
+    cube = measurement.cube.with_attrs({"verdict": verdict.model_dump_json()})
+    return measurement._replace(cube=cube), verdict
 
 
-def _restored(
-    header: Header, measured: Cube, frames: list[CalibratedFrames], method: str, weights: Path | None
-) -> Cube:
+def _restored(measurement: Measurement, method: str, weights: Path | None) -> Cube:
     try:
         # The weights in a scan's config may be for another method than the one that was asked for.
         own_weights = weights if weights and restore.check_weights(weights) == method else None
-        return restore_scan(header, measured, frames, method, own_weights)
+        return restore_scan(measurement, method, own_weights)
     except Exception as error:  # a broken torch raises ImportError, OSError, RuntimeError and more
         raise RestorationFailed(f"Restoration failed: {(str(error) or repr(error)).rstrip('.')}.") from error
 

@@ -21,6 +21,7 @@ from hscube.uncertainty import parts_of
 from scanner.geometry import DESIGN_NM, Risley, beam_width_deg
 from scanner.processing.frames import CalibratedFrames, Layers
 from scanner.processing.gridding import empty_layers, grid_row
+from scanner.processing.measured_cube import Measurement
 from scanner.processing.resampling import VOID, register_bands
 from scanner.store import Header
 
@@ -29,14 +30,9 @@ _UNUSABLE = FlagBits(Flag.SATURATED | Flag.NO_WHITE | Flag.GLINT)
 _GLINT_RIM = np.ones((3, 3), bool)
 
 
-def restore_scan(
-    header: Header, measured: Cube, rows: list[CalibratedFrames], method: str, weights: Path | None
-) -> Cube:
-    """`rows` holds the frames that the measured cube was made from, in its coarse bands.
-
-    A cube whose bands were not registered, such as a list of points, is only denoised.
-    """
-    rows = sorted((row for row in rows if len(row.rows)), key=lambda row: row.rows[0])
+def restore_scan(measurement: Measurement, method: str | None = None, weights: Path | None = None) -> Cube:
+    """A cube whose bands were not registered, such as a list of points, is only denoised."""
+    header, measured, rows = measurement
     if not (header.registers_bands and rows):
         return restore.restore_cube(measured, method, weights)
     grid, first = header.grid, np.array(0)

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import restore
 from hscube.crop import crop_scene
 from hscube.cube import Cube
 from hscube.formats import read_cube, write_cube
 from restore.denoiser import NETWORKS
+from restore.solver.network import SceneNet
 from restore.training import fine_tuning
 from restore.training.component_examples import component_score, simulated_components
 from restore.training.group_examples import group_score, simulated_groups
@@ -120,7 +122,7 @@ def clean_cubes(tmp_path_factory):
 def test_the_papers_experiment_leaves_a_table_and_a_plot(clean_cubes, tmp_path, capsys):
     out = tmp_path / "paper"
     command = ["train", "paper", "--train", clean_cubes / "train", "--out", out, "--range-nm", 598, 607]
-    command += ["--loss", "l2+kl", "--weight-decay", 1e-4, "--steps", 2, "--doublings", 2, "--crops", 1]
+    command += ["--loss", "l2+kl", "--weight-decay", 1e-4, "--steps", 5, "--doublings", 2, "--crops", 1]
     assert hsscan(*command, "--test", clean_cubes / "train/a.npz") == 2
     assert "both --train and --test" in capsys.readouterr().err
     assert hsscan(*command, "--test", clean_cubes / "test", "--per-group", "--keep-weights") == 0
@@ -160,3 +162,36 @@ def test_the_shipped_recipe_improves_on_the_network_it_starts_from(clean_cubes, 
     untrained_db = score_on_unseen_scenes(model, method, unseen)
     load_weights(model, out, method)
     assert score_on_unseen_scenes(model, method, unseen) > untrained_db + 0.02
+
+
+def test_the_solvers_recipe_moves_its_network_and_refuses_a_photograph_with_no_mask(tmp_path, capsys):
+    scene, out = crop(32, 32), tmp_path / "solver.safetensors"
+    plants = scene[..., np.searchsorted(NM, 800)] > 3 * scene[..., np.searchsorted(NM, 670)]
+    for name in "ab":
+        colours = scene[..., np.searchsorted(NM, [620, 550, 460])] ** 0.45
+        Image.fromarray(np.uint8(255 * colours)).save(tmp_path / f"{name}.jpg")
+        Image.fromarray(plants).save(tmp_path / f"{name}_mask.png")
+    (tmp_path / "library").mkdir()
+    library = tmp_path / "library/spectra.npz"
+    np.savez(library, reflectance=scene[::4, ::4].reshape(64, -1), wavelengths_nm=NM)
+    command = [
+        "train",
+        "solver",
+        tmp_path,
+        "--spectra",
+        library,
+        "--hold-out",
+        "b",
+        "--steps",
+        5,
+        "--out",
+        out,
+    ]
+    assert hsscan(*command) == 0
+    model = SceneNet()
+    load_weights(model, out, "solver")
+    assert model.log_stiffness.abs().max() > 0  # it starts at 0, and its gradient passes through the solver
+
+    (tmp_path / "a_mask.png").unlink()
+    assert hsscan(*command, "--overwrite") == 2
+    assert "a_mask.png" in capsys.readouterr().err

@@ -14,7 +14,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-import restore
 from hscube.cube import Flag
 from hscube.errors import HsscanError, InputError
 from hscube.formats import read_cube
@@ -29,7 +28,7 @@ from scanner.processing.radiometry import Radiometry
 from scanner.store import Corrections, RawScan, RawWriter, ScanFolder, compact, create_raw_file
 from scanner.store.layout import OtherSpectrometer
 from testkit.evidence import measured
-from testkit.rig import BenchRig, compute_reflectance, raw_of
+from testkit.rig import BenchRig, compute_reflectance, compute_restored, raw_of
 
 ASKED = {
     "sweep": {"rows": 16, "cols": 30, "exposures_ms": [10]},
@@ -233,7 +232,7 @@ def test_stored_cubes_differ_from_the_computed_ones_by_under_a_hundredth_of_thei
 ):
     folder = shutil.copytree(originals["sweep", "live"], tmp_path / "scan")
     assert run(["process", str(folder)]) == 0
-    exact = {"reflectance.h5": undamaged["sweep"], "restored.h5": restore.restore_cube(undamaged["sweep"])}
+    exact = {"reflectance.h5": undamaged["sweep"], "restored.h5": compute_restored(folder)}
     for name, cube in exact.items():
         stored = read_cube(folder / name)
         assert np.nanmean(((stored.values - cube.values) / cube.noise) ** 2) < 0.01
