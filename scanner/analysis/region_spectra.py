@@ -23,7 +23,7 @@ class RegionSpectrum(BaseModel):
 
     source: Source
     model: str | None
-    flags: list[str] = Field(description="Why values were left out.")
+    flags: list[str] = Field(description="The flags in the region. In a mean, `spike` leaves no value out.")
     wavelengths_nm: list[float]
     values: list[float | None]
     noise: list[float | None] = Field(description="One sigma of the mean's whole error.")
