@@ -19,6 +19,7 @@ class Frames:
     magnification: Array  # (band,): how much further from the axis a band looks than the aimed wavelength
     beams: Array  # (band,): the diameter of the disc that a band sees
     aimed_beam: float  # a pixel is, in every band, the disc of this diameter
+    pitch: float  # from pixel to pixel, and so about from frame to frame
 
     def take(self, index: Array) -> "Frames":
         return replace(
@@ -27,7 +28,7 @@ class Frames:
 
     def in_units_of(self, length: float) -> "Frames":
         return replace(
-            self, paths=self.paths / length, beams=self.beams / length, aimed_beam=self.aimed_beam / length
+            self, **{name: getattr(self, name) / length for name in ("paths", "beams", "aimed_beam", "pitch")}
         )
 
 

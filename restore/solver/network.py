@@ -22,7 +22,7 @@ _LINEAR_STEPS, _ENOUGH, _LINEAR_STIFFNESS = 60, 2e-3, 2.0
 _STEPS_BETWEEN = 4
 _STAGES, _BLOCKS, _WIDTH = 3, 3, 64
 _NODES = 4 * COMPONENTS  # the networks work on cells, with each cell's nodes as channels
-_CONTEXT = 3 * COMPONENTS + 6
+_CONTEXT = 3 * COMPONENTS + 7
 _DETAIL_CELLS = 1.2  # a stage sees the scene less its blur by a Gaussian of this width
 _FAR_SHIFT = 0.35  # cells; a band that looked further aside than this has the error of interpolation
 
@@ -60,6 +60,7 @@ def _context(problem: Problem, scene: Array) -> Array:
         np.arcsinh(spread * across),
         2 * frames.aimed_beam - 2.5,
         2 * np.median(np.linalg.norm(frames.paths[:, 2] - frames.paths[:, 0], axis=1)) - 1,
+        3 * np.log(max(frames.pitch, 0.3)),
     ]
     return np.stack(np.broadcast_arrays(*features))
 

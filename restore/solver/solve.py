@@ -15,7 +15,7 @@ from restore.solver.sight import Window
 from restore.weights import checksum, load_weights, shipped_file
 
 NAME = "solver"
-_WIDEST_BEAM = 1.5  # cells; in a zoom the cells grow past the pixels, since nothing finer can be seen
+WIDEST_BEAM = 1.5  # cells; in a zoom the cells grow past the pixels, since nothing finer can be seen
 _CONTEXT, _MARGIN = 4.0, 3.0  # cells of frames around a tile, and of window around the frames
 
 
@@ -29,13 +29,13 @@ def shipped_network() -> tuple[SceneNet, str]:
 
 @torch.inference_mode()
 @one_thread()
-def solve(frames: Frames, first_pixel: tuple[float, float], pitch: float, shape: tuple[int, int]) -> Solution:
+def solve(frames: Frames, first_pixel: tuple[float, float], shape: tuple[int, int]) -> Solution:
     """Return the scene on a grid of `shape` pixels."""
-    model, weights_sha256 = shipped_network()
+    (model, weights_sha256), pitch = shipped_network(), frames.pitch
     nearest = np.rint((frames.paths[:, 1] - first_pixel) / pitch).astype(int).clip(0, np.subtract(shape, 1))
     visited = np.zeros(shape, bool)
     visited[tuple(nearest.T)] = True
-    cell = max(pitch, frames.aimed_beam / _WIDEST_BEAM)
+    cell = max(pitch, frames.aimed_beam / WIDEST_BEAM)
     frames = frames.in_units_of(cell)
     places = [
         (first + pitch * np.arange(count)) / cell for first, count in zip(first_pixel, shape, strict=True)

@@ -10,10 +10,11 @@ from hscube.light import detected_sun
 from hscube.synthetic import log_uniform
 from restore.solver.frames import Frames
 from restore.solver.sight import Sight, Window
+from restore.solver.solve import WIDEST_BEAM
 from restore.training.canopy_scenes import BANDS_NM, FINE, CanopySource
 from restore.training.simulated_data import noise_variance
 
-PIXELS, MARGIN = 26, 3
+PIXELS, MARGIN = 26, 3  # in cells
 _CHANNELS_PER_BAND = 104
 # Cauchy's equation for crown glass: the deviation goes with n - 1 = a + b / wavelength^2.
 _MAGNIFICATION = (0.5046 + 4200 / BANDS_NM**2) / (0.5046 + 4200 / 550**2)
@@ -38,16 +39,18 @@ def simulated_scan(source: CanopySource, rng: np.random.Generator) -> SimulatedS
     points = source.draw(window.cells[0], rng)
     scene = sharp.coefficients(np.ascontiguousarray(np.moveaxis(points, 2, 0)))
 
-    beam = rng.uniform(1.05, 1.5) if rng.random() < 0.8 else rng.uniform(0, 1.6)
+    beam, pitch = rng.uniform(1.05, WIDEST_BEAM) if rng.random() < 0.8 else rng.uniform(0, WIDEST_BEAM), 1.0
+    if rng.random() < 0.1:  # a zoom
+        beam, pitch = WIDEST_BEAM, rng.uniform(0.3, 1)
     widening = rng.uniform(0, 0.35) * np.abs(BANDS_NM - 550) / np.where(BANDS_NM < 550, 150, 450)
     swept = rng.random() < 0.65
-    paths = _swept(first, rng) if swept else _stepped(pixels, rng)
+    paths = (_swept if swept else _stepped)(first, pitch, rng)
     paths = paths[_outside_gaps(paths[:, 1] - first, rng)]
     nothing = np.zeros((len(paths), len(BANDS_NM)), np.float32)
-    frames = Frames(nothing, nothing, paths, _MAGNIFICATION, beam * (1 + widening), beam)
+    frames = Frames(nothing, nothing, paths, _MAGNIFICATION, beam * (1 + widening), beam, pitch)
 
     errors = rng.standard_t(6, (len(paths), 1, 2)) * np.array(
-        [0.008, 0.008 + swept * rng.uniform(0.01, 0.07)]
+        [0.008, 0.008 + swept * pitch * rng.uniform(0.01, 0.07)]
     )
     clean = Sight(replace(frames, paths=paths + errors), sharp)(scene)
     # From a dim 4 ms to a bright 200 ms, of which sweeps mostly take the shorter.
@@ -60,17 +63,19 @@ def simulated_scan(source: CanopySource, rng: np.random.Generator) -> SimulatedS
     return SimulatedScan(replace(frames, values=values, variance=variance), window, pixels, truth)
 
 
-def _stepped(pixels: tuple[Array, Array], rng: np.random.Generator) -> Array:
-    places = np.stack(np.meshgrid(*pixels, indexing="ij"), axis=-1).reshape(-1, 1, 2)
+def _stepped(first: Array, pitch: float, rng: np.random.Generator) -> Array:
+    stops = np.arange(0, PIXELS - 0.5, pitch)
+    places = first + np.stack(np.meshgrid(stops, stops, indexing="ij"), axis=-1).reshape(-1, 1, 2)
     return np.asarray(np.repeat(places + rng.normal(0, 0.006, places.shape), 3, axis=1))
 
 
-def _swept(first: Array, rng: np.random.Generator) -> Array:
-    """Rows at a pixel a frame, but slower where they pass the axis."""
-    slow_within, paths = rng.uniform(0.5, 22), []
+def _swept(first: Array, pitch: float, rng: np.random.Generator) -> Array:
+    """Rows at a pixel a frame or a little more, but slower where they pass the axis."""
+    slow_within, speed, paths = rng.uniform(0.5, 22), pitch * max(rng.uniform(0.5, 1.3), 1), []
     across = np.linspace(first[1] - 0.6, first[1] + PIXELS - 0.4, 200)
-    for down in first[0] + np.arange(PIXELS):
-        times = np.cumsum(np.clip(slow_within / np.hypot(down, across), 1, 4)) * (across[1] - across[0])
+    for down in first[0] + np.arange(0, PIXELS - 0.5, pitch):
+        slowness = np.clip(pitch * slow_within / np.hypot(down, across), 1, 4) / speed
+        times = np.cumsum(slowness) * (across[1] - across[0])
         middles = np.arange(rng.uniform(0.3, 1.3), times[-1] - 0.3)
         cols = np.interp(middles[:, None] + [-0.5, 0, 0.5], times, across)
         paths.append(np.stack([down + rng.normal(0, 0.015, cols.shape), cols], axis=-1))

@@ -37,9 +37,7 @@ def restore_scan(measurement: Measurement, method: str | None = None, weights: P
         return restore.restore_cube(measured, method, weights)
     grid, first = header.grid, np.array(0)
     first_pixel = -float(grid.v_at(first)), float(grid.u_at(first))
-    solution = restore.solve(
-        _solver_frames(header, rows), first_pixel, grid.pitch_deg, (grid.rows, grid.cols)
-    )
+    solution = restore.solve(_solver_frames(header, rows), first_pixel, (grid.rows, grid.cols))
     resampled, _, flags = _resampled(header, rows, solution.seen)
     near_glint = binary_dilation((flags & Flag.GLINT).any(axis=2), _GLINT_RIM)[..., None]
     solved = np.isfinite(solution.variance) & (flags & (VOID | _UNUSABLE) == 0) & ~near_glint
@@ -63,6 +61,7 @@ def _solver_frames(header: Header, rows: list[CalibratedFrames]) -> restore.Fram
         magnification=risley.magnification(wavelengths_nm, np.linalg.norm(directions_deg, axis=-1).max()),
         beams=beam_width_deg(header.pointing, wavelengths_nm),
         aimed_beam=float(beam_width_deg(header.pointing, DESIGN_NM)),
+        pitch=header.grid.pitch_deg,
     )
 
 

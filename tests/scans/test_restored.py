@@ -82,7 +82,7 @@ def test_the_forward_model_has_its_adjoint_and_sees_a_plain_scene_as_it_is(seed,
     paths = rng.uniform((23, -2), (26, 4), (frames, 1, 2)) + rng.uniform(-0.5, 0.5, (frames, 3, 2))
     values = rng.standard_normal((frames, 2), np.float32)
     sight = Sight(
-        restore.Frames(values, values, paths, np.array([1.02, 0.98]), np.array([beam, 1]), 1), window
+        restore.Frames(values, values, paths, np.array([1.02, 0.98]), np.array([beam, 1]), 1, 1), window
     )
     scene = window.coefficients(rng.standard_normal((2, 18, 24), np.float32))
     assert np.vdot(sight(scene), values) == pytest.approx(np.vdot(scene, sight.adjoint(values)), abs=1e-3)
