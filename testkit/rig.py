@@ -62,5 +62,5 @@ def compute_reflectance(folder: Path, exposure_ms=None, **choices) -> Cube:
     return measure(ScanFolder(folder), exposure_ms, **choices).cube
 
 
-def compute_restored(folder: Path) -> Cube:
-    return restore_scan(measure(ScanFolder(folder)))
+def compute_restored(folder: Path, **choices) -> Cube:
+    return restore_scan(measure(ScanFolder(folder), **choices))

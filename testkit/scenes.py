@@ -46,8 +46,8 @@ def edges(cube, nm, upright=True):
     return 3 - profiles.sum(axis=2), widths
 
 
-def misses_and_flags(rig, folder, other_white=None):
+def misses_and_flags(rig, folder, other_white=None, compute=compute_reflectance):
     """Return which pixels' mean over 450-850 nm is over 3% from the scene's, and which are flagged."""
-    cube = within(compute_reflectance(folder, other_white=other_white), 450, 850)
+    cube = within(compute(folder, other_white=other_white), 450, 850)
     error = cube.values.mean(axis=2) / rig.truth(folder, cube.bands_nm).mean(axis=2) - 1
     return ~(np.abs(error) <= 0.03), (cube.flags & Flag.UNSTEADY_LIGHT).any(axis=2)
