@@ -1,11 +1,14 @@
 """A cube stretched over a part of the field, and read off in any direction."""
 
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
+from math import ceil, floor
 from pathlib import Path
 
 import numpy as np
 
-from firmware_sim.blur import blurred
+from firmware_sim.blur import Blur
 from firmware_sim.settings import Pair
 from hscube.crop import crop_scene
 from hscube.cube import Array, Cube
@@ -13,8 +16,9 @@ from hscube.errors import InputError
 from hscube.formats import read_cube
 
 MAX_VALUES = 200_000_000
+_BANDS_AT_ONCE = 16  # they fill one line of the processor's cache
 _CROP_PITCH_DEG, _CROP_SIDES = 0.2, (8, 128)
-# Rays are traced at these wavelengths as well as at the cube's own, which may be few. They are evenly
+# Rays are traced at these wavelengths too, wherever the cube's own are further apart. They are evenly
 # spaced in 1 / wavelength^2, like the glass's index, so the beam moves at most 0.015 degrees between two.
 _TRACED_NM = np.linspace(340.0**-2, 1100.0**-2, 64) ** -0.5
 
@@ -41,45 +45,53 @@ def built_in_scene(extent_deg: Pair, seed: int) -> "Scene":
     return Scene(crop_scene(rows, cols, seed, fine=True).cube, extent_deg, tiled=True)
 
 
+def _traced_nm(bands_nm: Array) -> Array:
+    own_nm = bands_nm[(bands_nm > 190) & (bands_nm < 1100)]
+    gaps = -np.diff(own_nm**-2.0, prepend=np.inf, append=-np.inf)
+    is_needed = gaps[np.searchsorted(own_nm, _TRACED_NM)] > _TRACED_NM[0] ** -2 - _TRACED_NM[1] ** -2
+    return np.union1d(own_nm, _TRACED_NM[is_needed])
+
+
 class Scene:
     """Past its edges a cube is extended flat or, if `tiled`, by its mirror images."""
 
     def __init__(self, cube: Cube, extent_deg: Pair, tiled: bool) -> None:
         self._cube, self._extent_deg, self._tiled = cube, extent_deg, tiled
-        bands_nm = cube.bands_nm
-        self.wavelengths_nm = np.union1d(bands_nm[(bands_nm > 190) & (bands_nm < 1100)], _TRACED_NM)
+        self.wavelengths_nm = _traced_nm(cube.bands_nm)
         self.every_band = np.arange(len(self.wavelengths_nm))
         self._pictures: dict[bytes, Picture] = {}
 
     def through(self, widths_deg: Array) -> "Picture":
         """Return the scene as discs see it, given one diameter for each of `wavelengths_nm`."""
         if (key := widths_deg.tobytes()) not in self._pictures:
-            planes, extent_deg = self._planes(), self._extent_deg
+            planes, shape, extent_deg = self._planes(), self._cube.values.shape[:2], self._extent_deg
             if widths_deg.any():
-                planes, extent_deg = blurred(planes, extent_deg, self._tiled, widths_deg, MAX_VALUES)
-            self._pictures[key] = Picture(planes, extent_deg, self._tiled)
+                blur = Blur(shape, extent_deg, self._tiled, widths_deg, MAX_VALUES)
+                planes, shape, extent_deg = blur.of(planes), blur.shape, blur.extent_deg
+            self._pictures[key] = Picture(planes, (*shape, len(widths_deg)), extent_deg, self._tiled)
         return self._pictures[key]
 
-    def _planes(self) -> Array:
-        """Return (band, row, col) at `wavelengths_nm`."""
-        own = np.ascontiguousarray(np.moveaxis(self._cube.values, 2, 0), np.float32)
-        places = np.interp(self.wavelengths_nm, self._cube.bands_nm, np.arange(len(own)))
-        planes = own[places.astype(int)]
-        for band in np.flatnonzero(places % 1):
-            planes[band] += np.float32(places[band] % 1) * (own[int(places[band]) + 1] - planes[band])
-        return np.asarray(planes)
+    def _planes(self) -> Iterator[Array]:
+        """Yield the (row, col) reflectance at each of `wavelengths_nm`."""
+        values, bands_nm = self._cube.values, self._cube.bands_nm
+        for place in np.interp(self.wavelengths_nm, bands_nm, np.arange(len(bands_nm))).tolist():
+            below = values[..., floor(place)].astype(np.float32)
+            yield below + place % 1 * (values[..., ceil(place)] - below) if place % 1 else below
 
 
 class Picture:
-    """(band, row, col) planes over an extent, which can be read off in any direction."""
+    """A (row, col) plane for each band, stretched over an extent, which can be read off in any direction."""
 
-    def __init__(self, planes: Array, extent_deg: Pair, tiled: bool) -> None:
+    def __init__(
+        self, planes: Iterator[Array], shape: tuple[int, ...], extent_deg: Pair, tiled: bool
+    ) -> None:
         self._extent_deg, self._tiled = extent_deg, tiled
-        self._bands, self._rows, self._cols = planes.shape
+        self._rows, self._cols, self._bands = shape
         # The last row and column have a neighbour too, whose weight is always 0.
         padded = np.zeros((self._rows + 1, self._cols + 1, self._bands), np.float32)
-        for row in range(self._rows):  # one at a time stays within the processor's cache
-            padded[row, :-1] = planes[:, row].T
+        for first in range(0, self._bands, _BANDS_AT_ONCE):
+            some = np.array(list(islice(planes, _BANDS_AT_ONCE)))
+            padded[:-1, :-1, first : first + _BANDS_AT_ONCE] = np.moveaxis(some, 0, -1)
         self._values = padded.ravel()
 
     def reflectance(self, u_deg: Array, v_deg: Array, bands: Array) -> Array:
