@@ -4,8 +4,9 @@ import numpy as np
 
 from hscube.cube import Array
 
+NARROWEST_NM = 550.0
 # Assumed: (nm, width relative to that at 550 nm). The width is linear between these, and flat beyond them.
-BEAM_SHAPE = ((400.0, 1.2), (550.0, 1.0), (1000.0, 1.2))
+BEAM_SHAPE = ((400.0, 1.2), (NARROWEST_NM, 1.0), (1000.0, 1.2))
 
 
 def beam_widths_deg(beam_deg: float, wavelengths_nm: Array) -> Array:

@@ -31,7 +31,8 @@ class Blur:
         self._widths_deg = widths_deg
         sides_deg = np.array(extent_deg[::-1])
         # A cosine series mirrors the scene at its edges. Beyond a margin as wide as the beam, that is flat.
-        margins = np.rint(widths_deg.max() / sides_deg * pixels).astype(int) * (not tiled)
+        # Only the narrowest width sets the grid, so that frames and truth are read off the same one.
+        margins = np.rint(widths_deg.min() / sides_deg * pixels).astype(int) * (not tiled)
         height_deg, width_deg = (sides_deg * (1 + 2 * margins / pixels)).tolist()
         finest_deg = np.sqrt(height_deg * width_deg * len(widths_deg) / most_values)
         spacing_deg = max(widths_deg.min() / _SAMPLES_PER_BEAM, finest_deg)

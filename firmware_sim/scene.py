@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from firmware_sim.beam import NARROWEST_NM
 from firmware_sim.blur import Blur
 from firmware_sim.settings import Pair
 from hscube.crop import crop_scene
@@ -49,7 +50,7 @@ def _traced_nm(bands_nm: Array) -> Array:
     own_nm = bands_nm[(bands_nm > 190) & (bands_nm < 1100)]
     gaps = -np.diff(own_nm**-2.0, prepend=np.inf, append=-np.inf)
     is_needed = gaps[np.searchsorted(own_nm, _TRACED_NM)] > _TRACED_NM[0] ** -2 - _TRACED_NM[1] ** -2
-    return np.union1d(own_nm, _TRACED_NM[is_needed])
+    return np.union1d(own_nm, [*_TRACED_NM[is_needed], NARROWEST_NM])
 
 
 class Scene:

@@ -95,7 +95,7 @@ class Simulator:
         from scipy.interpolate import make_interp_spline  # slow to load, and no scan needs it
 
         scene, directions = self.view().scene, np.asarray(directions_deg, float)
-        patch_deg = np.full(len(scene.every_band), self.simulation().beam_deg)
+        patch_deg = np.full(len(scene.every_band), self.simulation().beam_deg, np.float32)
         spectra = scene.through(patch_deg).reflectance(
             directions[..., :1], directions[..., 1:], scene.every_band
         )
