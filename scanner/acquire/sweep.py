@@ -1,5 +1,8 @@
 """Stream rows to the controller while the spectrometer runs freely."""
 
+from collections.abc import Iterator
+from itertools import chain, islice
+
 import numpy as np
 
 from hscube.cube import Array
@@ -16,6 +19,7 @@ _ASK_EVERY_S = 0.045
 _STARTING_S, _ASK_AT_START_EVERY_S = 0.12, 0.01
 _PLACE_EVERY_S, _HOLD_BACK_S = 0.07, 0.035  # with the writer's own delay, a frame is on disk within 0.25 s
 _FEED_EVERY_S, _REQUEST_AHEAD_S = 0.01, 0.025
+_PART_EVERY_S = 0.0025  # about twice what a part of the placing takes
 _WORST_DOUBT = 0.5  # pixels; a frame whose place is less sure than this is dropped
 _SHORTEST_SWEPT = 4  # cells; fewer are quicker to step
 _CONTEXT_FRAMES = 6
@@ -85,6 +89,8 @@ class Sweeper:
         self._tracker = Tracker(path.timeline, 1 / motors.limits().steps_per_deg, clock.now())
         self._frames, self._placed, self._intervals_s = list[Frame](), 0, list[float]()
         self._started_s = self._asked_s = placed_s = clock.now()
+        placing: Iterator[None] = iter(())
+        parts_a_frame = max(int(self._period_s / _PART_EVERY_S), 1)
         motors.stream(path.segments)
         while motors.streaming():
             probe.heartbeat.beat(self._exposure_ms)
@@ -92,9 +98,11 @@ class Sweeper:
             self._frames.append(probe.rig.spectrometer.read_next())
             self._pump()
             if (now_s := clock.now()) - placed_s >= _PLACE_EVERY_S:
-                self._place(path, min(self._tracker.known_until_s, now_s - _HOLD_BACK_S))
-                placed_s = now_s
-        self._place(path, np.inf)
+                before_s = min(self._tracker.known_until_s, now_s - _HOLD_BACK_S)
+                list(placing)  # only a stalled computer has parts left
+                placing, placed_s = self._place(path, before_s), now_s
+            list(islice(placing, parts_a_frame))
+        list(chain(placing, self._place(path, np.inf)))
 
     def _feed_until(self, time_s: float) -> None:
         """During a long exposure, the controller would starve if it were fed only once a frame."""
@@ -111,20 +119,25 @@ class Sweeper:
         for report in self._motors.pump(ask):
             self._tracker.observe(report)
 
-    def _place(self, path: SweepPath, before_s: float) -> None:
-        """Give a direction to the frames exposed before this time, and store those that lie on a row."""
+    def _place(self, path: SweepPath, before_s: float) -> Iterator[None]:
+        """Give a direction to the frames exposed before this time, and store those that lie on a row.
+
+        It yields between its parts. In one go it would outlast the shortest exposure, and lose a frame.
+        """
         received_s = np.array([frame.received_s for frame in self._frames])
         ends_s, trusted = frame_ends(received_s, self._period_s)
         middles_s = ends_s - (self._exposure_ms / 2 + self._probe.pointing.frame_latency_ms) / 1000
         ready = np.arange(self._placed, np.searchsorted(middles_s, before_s))
         if not ready.size:
             return
+        yield
         planned_s, doubts_s = self._tracker.planned_at(middles_s[ready])
         angles_deg, rows = path.timeline.angles_at(planned_s), path.row_at(planned_s)
         ends_deg = path.timeline.angles_at(planned_s[:, None] + np.array([-1, 1]) * self._exposure_ms / 2000)
         turns_deg = ends_deg - angles_deg[:, None]
         rows[~trusted[ready] | (doubts_s > _WORST_DOUBT * self._period_s)] = -1
         for row in dict.fromkeys(rows[rows >= 0].tolist()):
+            yield
             on_row = rows == row
             readings = [
                 Reading(self._frames[index].counts, self._exposure_ms, middles_s[index], tuple(angles), turn)
@@ -133,6 +146,7 @@ class Sweeper:
                 )
             ]
             self._recorder.add_swept(row, readings)
+        yield
         self._refine_period(np.diff(received_s[max(ready[0] - 1, 0) : ready[-1] + 1]))
         forgotten = max(ready[-1] + 1 - _CONTEXT_FRAMES, 0)
         del self._frames[:forgotten]
