@@ -10,6 +10,7 @@ cube = client.dataset(scan)
 import os
 import secrets
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,6 +59,7 @@ class Client:
             )
         except (httpx.InvalidURL, UnicodeError) as error:
             raise InputError(f"The address {self.url!r} or the token is not valid: {error}") from error
+        weakref.finalize(self, self._http.close)  # a script need not use `with`
         if self._http.base_url.scheme not in ("http", "https"):
             raise InputError(f"The address {self.url!r} must begin with http:// or https://.")
 
