@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from math import ceil
 
 import numpy as np
-from scipy.fft import idctn, next_fast_len
+from scipy.fft import dctn, idctn, next_fast_len
 from scipy.special import j1
 
 from firmware_sim.settings import Pair
@@ -38,8 +38,10 @@ class Blur:
         spacing_deg = max(widths_deg.min() / _SAMPLES_PER_BEAM, finest_deg)
         rows, cols = (next_fast_len(ceil(side / spacing_deg), real=True) for side in (height_deg, width_deg))
         self.shape, self.extent_deg = (rows, cols), (width_deg, height_deg)
-        self._down = _to_series(pixels[0], margins[0], rows)
-        self._across = _to_series(pixels[1], margins[1], cols).T
+        self._padding = np.column_stack([margins, margins])
+        self._down, down_gains = _terms(pixels[0] + 2 * margins[0], rows)
+        self._across, across_gains = _terms(pixels[1] + 2 * margins[1], cols)
+        self._gains = np.outer(down_gains, across_gains).astype(np.float32)
         cycles_per_deg = np.hypot(np.arange(rows)[:, None] / height_deg, np.arange(cols) / width_deg) / 2
         self._rings = np.rint(cycles_per_deg * _RINGS_PER_RADIAN * np.pi * widths_deg.max()).astype(np.intp)
 
@@ -49,16 +51,18 @@ class Blur:
         for plane, width_deg in zip(planes, self._widths_deg, strict=True):
             phase = np.maximum(widest_phase * (width_deg / self._widths_deg.max()), 1e-9)
             disc = (2 * j1(phase) / phase).astype(np.float32).take(self._rings)
-            series = self._down @ plane @ self._across * disc
+            series = dctn(np.pad(plane, self._padding, mode="edge"), norm="forward")
+            series = series.take(self._across, axis=1).take(self._down, axis=0) * self._gains * disc
             yield np.maximum(idctn(series, norm="forward", overwrite_x=True), 0)
 
 
-def _to_series(pixels: int, margin: int, terms: int) -> Array:
-    """Return the (term, pixel) matrix from a line of pixels, extended flat by `margin`, to its series."""
-    length, order = pixels + 2 * margin, np.arange(terms)[:, None]
-    matrix = np.cos(np.pi * order * (np.arange(length) + 0.5) / length) / length
-    matrix = np.add.reduceat(matrix, [0, *range(margin + 1, margin + pixels)], axis=1)
-    linear = np.sinc(order / (2 * length)) ** 2
+def _terms(pixels: int, terms: int) -> tuple[Array, Array]:
+    """Return, for each term along one axis, which term of the pixels' own series it repeats, and its gain."""
+    order = np.arange(terms)
+    # Past the pixels' own terms, their series is mirrored again and again, each time with the other sign.
+    turns = (order + pixels) // (2 * pixels)
+    own = np.abs(order - 2 * pixels * turns)
+    linear = (-1.0) ** turns * (own < pixels) * np.sinc(order / (2 * pixels)) ** 2
     # The result will be read off linearly too. This gain gives the samples with which that errs least.
     best_fit = np.sinc(order / (2 * terms)) ** 2 * 3 / (2 + np.cos(np.pi * order / terms))
-    return np.asarray(matrix * linear * best_fit, np.float32)
+    return np.minimum(own, pixels - 1), linear * best_fit
