@@ -12,6 +12,8 @@ from scipy.optimize import least_squares
 from hscube.cube import Array
 from scanner.acquire.panel_search import BORDER_DEG, SMALLEST_PANEL_DEG, inward_steps
 from scanner.acquire.probe import Probe
+from scanner.geometry import Risley
+from scanner.models import Pointing
 from scanner.store import PanelPlace
 
 _BAND_EVERY_NM, _HALF_BAND_NM = 50, 15.0
@@ -24,8 +26,14 @@ _WORST_SIGMA_DEG = 0.02
 
 
 class Beam(NamedTuple):
-    widths_deg: tuple[tuple[float, float], ...]  # (nm, diameter)
+    found_deg: list[tuple[float, float]]  # (nm, diameter)
     sigma_deg: float  # at the wavelength where it is largest
+    reach_deg: float  # as the prisms were believed to have, which sets the scale of every angle
+
+    def widths_deg(self, pointing: Pointing) -> tuple[tuple[float, float], ...]:
+        """Return (nm, diameter) pairs on the scale of this pointing, whose wedge may be better known."""
+        scale = Risley(pointing).reach_deg / self.reach_deg
+        return tuple((nm, round(scale * width_deg, 4)) for nm, width_deg in self.found_deg)
 
 
 class _Profile(NamedTuple):
@@ -50,10 +58,10 @@ def measure_beam(
         if band.counts.size and band.white_counts.mean() > _FAINTEST_COUNTS:
             width_deg, sigma_deg = _fitted_width(band)
             if sigma_deg <= _WORST_SIGMA_DEG:
-                found.append((float(nm), round(width_deg, 4), sigma_deg))
+                found.append((float(nm), width_deg, sigma_deg))
     if not found:
         return None
-    return Beam(tuple((nm, width_deg) for nm, width_deg, _ in found), max(sigma for *_, sigma in found))
+    return Beam([each[:2] for each in found], max(each[2] for each in found), probe.risley.reach_deg)
 
 
 def _binned(values: Array) -> Array:

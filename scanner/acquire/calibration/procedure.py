@@ -53,6 +53,10 @@ def _with(fit: Fit, **measured: object) -> Fit:
     return replace(fit, pointing=fit.pointing.model_copy(update=measured))
 
 
+def _with_beam(fit: Fit, beam: Beam | None) -> Fit:
+    return _with(fit, beam_deg=beam.widths_deg(fit.pointing)) if beam else fit
+
+
 class _Procedure:
     def __init__(self, rig: Rig, options: RigOptions, control: Control, hints: CalibrationHints) -> None:
         self._rig, self._options, self._hints = rig, options, hints
@@ -77,9 +81,9 @@ class _Procedure:
         fit = _with(fit, frame_latency_ms=latency.ms if latency else config.pointing.frame_latency_ms)
         self._begin("measuring the beam")
         beam = self._beam(fit)
-        fit = _with(fit, beam_deg=beam.widths_deg) if beam else fit
         self._begin("measuring the edges")
-        fit, wedge_witness, remarks = self._exact_fit(fit)
+        fit, wedge_witness, remarks = self._exact_fit(_with_beam(fit, beam))
+        fit = _with_beam(fit, beam)
         self._begin("checking the result")
         misses_deg = self._checked_misses(fit)
         result = Calibration(
