@@ -7,10 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from restore.methods import DEFAULT_METHOD, METHODS, method_named
-from restore.solver.frames import Frames
 
 if TYPE_CHECKING:
-    from restore.api import check_weights, compare_exposures, denoise, estimate, restore_cube, solve, warm_up
+    from restore.api import (
+        Frames,
+        check_weights,
+        compare_exposures,
+        denoise,
+        estimate,
+        restore_cube,
+        solve,
+        warm_up,
+    )
 
 __all__ = [
     "DEFAULT_METHOD",

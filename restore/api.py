@@ -13,6 +13,7 @@ from hscube.plausibility import flag_implausible
 from restore.denoiser import load_denoiser
 from restore.methods import METHODS
 from restore.scores import Scores, scores
+from restore.solver.frames import Frames as Frames
 from restore.solver.solve import shipped_network
 from restore.solver.solve import solve as solve
 

@@ -23,6 +23,7 @@ _STEPS_BETWEEN = 4
 _STAGES, _BLOCKS, _WIDTH = 3, 3, 64
 _NODES = 4 * COMPONENTS  # the networks work on cells, with each cell's nodes as channels
 _CONTEXT = 3 * COMPONENTS + 7
+_PLACE_FEATURES = 3 * COMPONENTS + 2, 3 * COMPONENTS + 3  # how far down and across the axis a cell lies
 _DETAIL_CELLS = 1.2  # a stage sees the scene less its blur by a Gaussian of this width
 _FAR_SHIFT = 0.35  # cells; a band that looked further aside than this has the error of interpolation
 
@@ -130,16 +131,20 @@ class SceneNet(nn.Module):
         self.log_stiffness = nn.Parameter(torch.zeros(_STAGES - 1, COMPONENTS))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, starts: Sequence[Start]) -> tuple[Tensor, Tensor]:
+    def forward(self, starts: Sequence[Start], mirrored: Sequence[int] = ()) -> tuple[Tensor, Tensor]:
         """Return the scenes, and the log variances of their errors by cell.
 
-        All windows must be of one size.
+        All windows must be of one size. The networks see the scene reversed along the `mirrored` axes.
         """
-        window = starts[0].problem.window
-        down, across = (torch.from_numpy(window.cosines(axis, window.places(axis, 2))) for axis in (0, 1))
+        window, image_axes = starts[0].problem.window, [2 + axis for axis in mirrored]
+        down, across = (
+            torch.from_numpy(window.cosines(axis, window.places(axis, 2)[:: -1 if axis in mirrored else 1]))
+            for axis in (0, 1)
+        )
         sharp = torch.from_numpy(1 - window.gaussian(_DETAIL_CELLS))
         fitted = torch.stack([each.scene for each in starts])
-        context = torch.stack([each.context for each in starts])
+        context = torch.stack([each.context for each in starts]).flip(image_axes)
+        context[:, [_PLACE_FEATURES[axis] for axis in mirrored]] *= -1
         best, change, hidden = fitted, torch.zeros_like(fitted), torch.zeros(())
         for index, stage in enumerate(self.stages):
             if index:
@@ -154,4 +159,4 @@ class SceneNet(nn.Module):
             detail, moved = (down @ each @ across.T for each in (fitted * sharp, change))
             step, log_variance, hidden = stage(detail, moved, context, hidden)
             best = fitted + down.T @ step @ across / 4
-        return best, log_variance
+        return best, log_variance.flip(image_axes)

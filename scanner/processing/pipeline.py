@@ -1,18 +1,20 @@
 """From a scan's frames to its published results: both cubes, the verdict and the comparison of methods."""
 
 import logging
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 import restore
-from hscube.cube import Cube
 from hscube.errors import InputError
-from scanner.models import MethodComparison, RestorationFailed, Verdict
+from scanner.models import MethodComparison, RestorationFailed, Source, Verdict
 from scanner.processing.judging import judge
 from scanner.processing.measured_cube import Measurement, measure
-from scanner.processing.restored_cube import restore_scan
+from scanner.processing.restored_cube import solve_scan
 from scanner.store import Header, ScanFolder, StoredWhite, compact
 
 log = logging.getLogger(__name__)
@@ -35,24 +37,30 @@ def process_scan(
 
     Where there are none, the measured cube is published first, and stays if `RestorationFailed` is raised.
     """
-    with folder.locked(), ThreadPoolExecutor(1) as disk:  # restoration uses one core, and this the other
+    with folder.locked(), ThreadPoolExecutor(1) as disk:  # the solver uses one core, and this the other
         has_results = folder.results().is_whole
         if has_results and not overwrite:
             raise InputError(f"{folder.path} has results already. Add --overwrite to replace them.")
         method, weights = _method_and_weights(folder.raw(verify=False).header, choices)
         measurement, verdict = _judged(folder, choices)
-        measured = measurement.cube
-        early = None if has_results else disk.submit(folder.publish, [measured], choices.panel_file)
-        if compact_raw:
-            disk.submit(_compact_if_possible, folder)
-        try:
-            restored = _restored(measurement, method, weights)
-        finally:
-            if early:
-                early.result()
-        folder.publish(
-            [measured, restored] if has_results else [restored], choices.panel_file if has_results else None
-        )
+        together: list[Source] = ["measured", "restored"] if has_results else ["restored"]
+        with folder.publishing(together, choices.panel_file if has_results else None) as write:
+            write_measured = write if has_results else partial(folder.publish, panel_file=choices.panel_file)
+            jobs = [disk.submit(write_measured, measurement.cube)]
+            if compact_raw:
+                jobs.append(disk.submit(_compact_if_possible, folder))
+            try:
+                with _restoring():
+                    solved = solve_scan(measurement)
+            finally:  # denoising overwrites the measured cube, and needs the memory that these jobs take
+                for job in jobs:
+                    job.result()
+            del measurement
+            with _restoring():
+                # The weights in a scan's config may be for another method than the one that was asked for.
+                own_weights = weights if weights and restore.check_weights(weights) == method else None
+                restored = solved.restored(method, own_weights)
+            write(restored)
     return verdict
 
 
@@ -60,7 +68,7 @@ def publish_measured(folder: ScanFolder) -> None:
     """Give a scan its measured cube and its verdict without loading the denoiser, unless it has them."""
     with folder.locked():
         if "measured" not in folder.results().cubes:
-            folder.publish([_judged(folder, ProcessingChoices())[0].cube])
+            folder.publish(_judged(folder, ProcessingChoices())[0].cube)
 
 
 def compare_methods(folder: ScanFolder, choices: ProcessingChoices) -> None:
@@ -88,11 +96,10 @@ def _judged(folder: ScanFolder, choices: ProcessingChoices) -> tuple[Measurement
     return measurement._replace(cube=cube), verdict
 
 
-def _restored(measurement: Measurement, method: str, weights: Path | None) -> Cube:
+@contextmanager
+def _restoring() -> Iterator[None]:
     try:
-        # The weights in a scan's config may be for another method than the one that was asked for.
-        own_weights = weights if weights and restore.check_weights(weights) == method else None
-        return restore_scan(measurement, method, own_weights)
+        yield
     except Exception as error:  # a broken torch raises ImportError, OSError, RuntimeError and more
         raise RestorationFailed(f"Restoration failed: {(str(error) or repr(error)).rstrip('.')}.") from error
 

@@ -8,7 +8,7 @@ that make up most of a scene. So it gives only a correction:
 That keeps all the rest for the denoiser: every channel, weak spectra, rare lesions and narrow lines.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from scipy.ndimage import binary_dilation
 
 import restore
 from hscube.cube import Array, Cube, Flag, FlagBits
-from hscube.error_parts import LocalError
+from hscube.error_parts import ErrorParts, LocalError, coarse_weights
 from hscube.uncertainty import parts_of
 from scanner.geometry import DESIGN_NM, Risley, beam_width_deg
 from scanner.processing.frames import CalibratedFrames, Layers
@@ -30,24 +30,69 @@ _UNUSABLE = FlagBits(Flag.SATURATED | Flag.NO_WHITE | Flag.GLINT)
 _GLINT_RIM = np.ones((3, 3), bool)
 
 
-def restore_scan(measurement: Measurement, method: str | None = None, weights: Path | None = None) -> Cube:
-    """A cube whose bands were not registered, such as a list of points, is only denoised."""
+@dataclass(frozen=True)
+class SolvedScan:
+    """A measured cube without its noise map, and what the solver found, in coarse bands."""
+
+    cube: Cube
+    error: ErrorParts  # the measured cube's
+    sampling_error: Array
+    variance: Array  # of what is left of it; infinite where the solver could not tell
+
+    def restored(self, method: str | None = None, weights: Path | None = None) -> Cube:
+        """Call this once: it overwrites the measured values, since a layer can take hundreds of megabytes."""
+        cube, error, coarse_band_of = self.cube, self.error, self.error.coarse_band_of
+        coarse_nm = cube.bands_nm @ coarse_weights(coarse_band_of)
+        spread = np.array(
+            [np.interp(cube.bands_nm, coarse_nm, each) for each in np.eye(len(coarse_nm))], "f4"
+        )
+        for values, own in zip(cube.values, self.sampling_error, strict=True):
+            values -= own @ spread
+        # The denoiser reads the error's parts, and no map of their sum.
+        unread, exact = (
+            np.broadcast_to(np.float32(0), cube.values.shape),
+            LocalError.zero(self.variance.shape),
+        )
+        cube = restore.restore_cube(
+            replace(cube, noise=unread, error=replace(error, local=exact)), method, weights
+        )
+        assert cube.noise is not None
+        denoised = parts_of(cube)
+        # The solver's variance holds the detector's noise, as the denoiser's does: only its excess is new.
+        excess = np.maximum(self.variance - denoised.local.sigma**2, 0)
+        added = np.where(np.isfinite(excess), excess, error.local.sigma**2)
+        for noise, own in zip(cube.noise, added, strict=True):
+            np.sqrt(noise**2 + own.take(coarse_band_of, axis=1), out=noise)
+        local = denoised.local + replace(error.local, sigma=np.sqrt(added))
+        return replace(cube, error=replace(denoised, local=local))
+
+
+def solve_scan(measurement: Measurement) -> SolvedScan:
+    """Nothing is solved for in a cube whose bands were not registered, such as a list of points."""
     header, measured, rows = measurement
+    cube, error = replace(measured, noise=None, error=None), parts_of(measured)
     if not (header.registers_bands and rows):
-        return restore.restore_cube(measured, method, weights)
+        return SolvedScan(
+            cube, error, np.zeros_like(error.local.sigma), np.full_like(error.local.sigma, np.inf)
+        )
     grid, first = header.grid, np.array(0)
     first_pixel = -float(grid.v_at(first)), float(grid.u_at(first))
     solution = restore.solve(_solver_frames(header, rows), first_pixel, (grid.rows, grid.cols))
     resampled, _, flags = _resampled(header, rows, solution.seen)
     near_glint = binary_dilation((flags & Flag.GLINT).any(axis=2), _GLINT_RIM)[..., None]
     solved = np.isfinite(solution.variance) & (flags & (VOID | _UNUSABLE) == 0) & ~near_glint
-    corrected = _corrected(measured, np.where(solved, resampled - solution.scene, 0), rows[0].wavelengths_nm)
-    restored = restore.restore_cube(corrected, method, weights)
-    sampling = parts_of(measured).local
-    left = np.where(solved, solution.variance, sampling.sigma**2)
-    # The solver's variance holds the detector's noise, as the denoiser's does, so only its excess is new.
-    added = replace(sampling, sigma=np.sqrt(np.maximum(left - parts_of(restored).local.sigma ** 2, 0)))
-    return _with_added_error(restored, added).with_attrs({"solver_sha256": solution.weights_sha256})
+    return SolvedScan(
+        cube.with_attrs({"solver_sha256": solution.weights_sha256}),
+        error,
+        np.where(solved, resampled - solution.scene, 0),
+        np.where(solved, solution.variance, np.inf),
+    )
+
+
+def restore_scan(measurement: Measurement, method: str | None = None, weights: Path | None = None) -> Cube:
+    """Return the restored cube, and leave the measured one as it is."""
+    copy = replace(measurement.cube, values=measurement.cube.values.copy())
+    return solve_scan(measurement._replace(cube=copy)).restored(method, weights)
 
 
 def _solver_frames(header: Header, rows: list[CalibratedFrames]) -> restore.Frames:
@@ -76,24 +121,3 @@ def _resampled(header: Header, rows: list[CalibratedFrames], seen: Array) -> Lay
             layer[row.rows[0]] = filled
     register_bands(cube, wavelengths_nm, grid, Risley(header.pointing))
     return cube
-
-
-def _corrected(measured: Cube, sampling_error: Array, coarse_nm: Array) -> Cube:
-    """Take off an error that is given in coarse bands. What is left of it is added after denoising."""
-    spread = np.array([np.interp(measured.bands_nm, coarse_nm, each) for each in np.eye(len(coarse_nm))])
-    values = sampling_error @ spread.astype(np.float32)
-    np.subtract(measured.values, values, out=values)
-    return replace(
-        measured,
-        values=values,
-        error=replace(parts_of(measured), local=LocalError.zero(sampling_error.shape)),
-    )
-
-
-def _with_added_error(cube: Cube, added: LocalError) -> Cube:
-    """The cube's own noise is overwritten, since a layer can take hundreds of megabytes."""
-    parts = parts_of(cube)
-    assert cube.noise is not None
-    for noise, sigma in zip(cube.noise, added.sigma, strict=True):
-        np.sqrt(noise**2 + (sigma**2).take(parts.coarse_band_of, axis=1), out=noise)
-    return replace(cube, error=replace(parts, local=parts.local + added))

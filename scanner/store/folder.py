@@ -4,7 +4,7 @@ import json
 import math
 import secrets
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -279,12 +279,17 @@ class ScanFolder:
             )
         return files[0] if files else None
 
-    def publish(self, cubes: Sequence[Cube], panel_file: Path | None = None) -> None:
-        """Put new cubes in place, with their panel file. The old ones stay until all are written."""
-        sources: list[Source] = ["restored" if cube.is_restored else "measured" for cube in cubes]
+    def publish(self, cube: Cube, panel_file: Path | None = None) -> None:
+        with self.publishing([_source_of(cube)], panel_file) as write:
+            write(cube)
+
+    @contextmanager
+    def publishing(
+        self, sources: Sequence[Source], panel_file: Path | None = None
+    ) -> Iterator[Callable[[Cube], None]]:
+        """Yield a function that writes a new cube. The old ones and their panel file stay until the end."""
         with replacing_together(*(self.path / CUBE_FILES[source] for source in sources)) as temporaries:
-            for cube, temporary in zip(cubes, temporaries, strict=True):
-                hdf5.create(temporary, cube, compact=True)
+            yield lambda cube: hdf5.create(temporaries[sources.index(_source_of(cube))], cube, compact=True)
             if panel_file:
                 (self.path / _PANEL).mkdir(exist_ok=True)
                 with replacing(self.path / _PANEL / panel_file.name) as copy:
@@ -299,6 +304,10 @@ class ScanFolder:
 
     def publish_comparison(self, comparison: MethodComparison) -> None:
         self._write_text(_COMPARISON, json.dumps(comparison, indent=1))
+
+
+def _source_of(cube: Cube) -> Source:
+    return "restored" if cube.is_restored else "measured"
 
 
 def _has_any(folder: Path, *names: str) -> bool:

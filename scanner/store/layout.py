@@ -116,7 +116,7 @@ class Header(Tolerant):
 
     @property
     def registers_bands(self) -> bool:
-        """Whether each band is brought to where 550 nm looked. A list of points has no neighbours for that."""
+        """Whether each band is brought to where 550 nm looked. A list of points has no grid for that."""
         return self.processing.register_bands and not self.grid.points_deg
 
     @property
