@@ -17,8 +17,8 @@ from hscube.training.loop import mixed_precision
 from restore.solver.gradients import correction
 from restore.solver.problem import COMPONENTS, Problem, mix
 
-# A dim scan's linear solution needs about 10 steps, and a bright one's all of them.
-_LINEAR_STEPS, _ENOUGH, _LINEAR_STIFFNESS = 60, 2e-3, 2.0
+# A dim scan's linear solution needs about half of these steps, and a bright one's all of them.
+_LINEAR_STEPS, _ENOUGH, _LINEAR_STIFFNESS = 60, 0.05, 2.0
 _STEPS_BETWEEN = 4
 _STAGES, _BLOCKS, _WIDTH = 3, 3, 64
 _NODES = 4 * COMPONENTS  # the networks work on cells, with each cell's nodes as channels

@@ -4,6 +4,8 @@ The scene is mean(band) + sum_k shape_k(band) * x_k(place). Given a guess z, the
     sum over frames and bands of (value - seen(x))^2 / variance  +  stiffness * (x - z)^2 / power(frequency).
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from hscube.cube import Array
@@ -16,6 +18,7 @@ COMPONENTS = 6
 _SLOPE, _MODEL_ERROR = 3.5, 0.009
 _LOWEST_FREQUENCY = 0.03  # cycles per cell; the power is level below it
 _SMOOTHING, _SURROUND = 0.55, 1.2  # cells; "detail" lies between Gaussian blurs of these widths
+_MOST_RUNS = 26  # neighbouring bands look at nearly the same spot, so they are fitted as one, which is faster
 _SMALLEST_DETAIL = 1e-5  # in reflectance, so that a blank scene divides by no zero
 
 
@@ -40,13 +43,17 @@ class Problem:
         frames_per_cell = _usual(density)
         self.relative_density = density / frames_per_cell
         band_detail = np.sqrt(np.mean(detail**2, axis=1)) + _SMALLEST_DETAIL
-        self._weights = 1 / (frames.variance + len(band_detail) * (_MODEL_ERROR * band_detail) ** 2)
-        noise = np.maximum(frames_per_cell * self._weights.mean(axis=0), 1e-3)[:, None] ** -0.5
+        variance = frames.variance + len(band_detail) * (_MODEL_ERROR * band_detail) ** 2
+        noise = np.maximum(frames_per_cell * np.mean(1 / variance, axis=0), 1e-3)[:, None] ** -0.5
         axes, self.strengths = _components(smooth / noise, detail / noise)
         self.shapes = noise * axes * self.strengths  # (band, component)
         self.duals = axes / noise / self.strengths  # they take a spectrum to its x
 
-        self.evidence = self._back_project(centred)
+        runs = _runs(noise[:, 0])
+        merged = replace(frames, magnification=frames.magnification @ runs, beams=frames.beams @ runs)
+        self._run_sight, self._run_shapes = Sight(merged, window), runs.T @ self.shapes
+        self._weights = ((1 - usable) @ runs == 0) / (np.where(usable, variance, 1) @ runs**2)
+        self.evidence = self._back_project(centred @ runs)
         # About the diagonal of `normal`.
         self.curvature = mix((axes * self.strengths).T ** 2, self._sight.beams**2)
 
@@ -56,10 +63,10 @@ class Problem:
 
     def normal(self, scene: Array) -> Array:
         """Apply the symmetric matrix H of the frames' own equations, H x = `evidence`."""
-        return self._back_project(self._sight(mix(self.shapes, scene)))
+        return self._back_project(self._run_sight(mix(self._run_shapes, scene)))
 
     def _back_project(self, frames: Array) -> Array:
-        return mix(self.shapes.T, self._sight.adjoint(frames * self._weights))
+        return mix(self._run_shapes.T, self._run_sight.adjoint(frames * self._weights))
 
     def _detail_in(self, power: Array) -> float:
         """Return the variance of the detail that `_rough_look` finds in a scene with this power spectrum."""
@@ -84,6 +91,13 @@ class Problem:
             for total, count in (near, wide)
         )
         return smooth, smooth - surround, density
+
+
+def _runs(noise: Array) -> Array:
+    """Return (band, run) weights that merge neighbouring bands by inverse variance."""
+    count = min(len(noise), _MOST_RUNS)
+    weights = (np.arange(len(noise))[:, None] * count // len(noise) == np.arange(count)) / noise[:, None] ** 2
+    return np.asarray(weights / weights.sum(axis=0))
 
 
 def _usual(density: Array) -> float:

@@ -17,6 +17,7 @@ from restore.weights import checksum, load_weights, shipped_file
 NAME = "solver"
 WIDEST_BEAM = 1.5  # cells; in a zoom the cells grow past the pixels, since nothing finer can be seen
 _MIRRORINGS = (), (0,), (1,), (0, 1)  # the network errs differently in each, so their mean is better
+_VARIANCE_OF_MEAN = 0.83  # over that of one, as measured on held-out photographs
 _CONTEXT, _MARGIN = 4.0, 3.0  # cells of frames around a tile, and of window around the frames
 
 
@@ -55,7 +56,8 @@ def solve(frames: Frames, first_pixel: tuple[float, float], shape: tuple[int, in
         best, log_variances = (torch.cat(each).mean(dim=0) for each in zip(*opinions, strict=True))
         pixels = window.read(best.numpy() * window.beam(frames.aimed_beam), down, across)
         scene[box] = np.moveaxis(mix(problem.shapes, pixels), 0, 2) + problem.mean
-        variance[box] = band_variances(problem, log_variances, down, across).permute(1, 2, 0).numpy()
+        variances = _VARIANCE_OF_MEAN * band_variances(problem, log_variances, down, across)
+        variance[box] = variances.permute(1, 2, 0).numpy()
         inside = np.all(
             [(part.start <= at) & (at < part.stop) for part, at in zip(box, nearest[near].T, strict=True)],
             axis=0,

@@ -45,9 +45,12 @@ def _disk(options: RigOptions) -> Check:
 
 
 def _pointing(config: Config) -> Check:
-    if config.pointing.calibrated:
+    if not config.pointing.calibrated:
+        found = "Not calibrated: pictures may be bent or mirrored, and there are no sweeps."
+    elif not config.pointing.beam_deg:
+        found = "The beam's width has not been measured, so restored edges are less true than they could be."
+    else:
         return Check("ok", "pointing", "Calibrated.")
-    found = "Not calibrated: pictures may be bent or mirrored, and there are no sweeps."
     return Check(
         "warn", "pointing", found, "Stand the white panel in the field of view and run `hsscan calibrate`."
     )

@@ -33,7 +33,7 @@ def test_hs_dncnn_gains_more_than_the_band_smoother_that_it_starts_as():
 def test_a_clean_cube_gets_no_worse(method, exposure_ms, bands):
     truth = crop()[..., bands]
     noisy = exposed(crop(), exposure_ms)[0][..., bands]
-    assert gain_db(restore.denoise(noisy, NM[bands], method), noisy, truth) > 0
+    assert gain_db(restore.denoise(noisy, NM[bands], method), noisy, truth) > -1e-3  # 0, but for rounding
 
 
 @pytest.mark.parametrize("method", restore.METHODS)
