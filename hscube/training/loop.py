@@ -56,14 +56,14 @@ def mean_square(errors: Tensor, axes: tuple[int, ...]) -> Tensor:
     return errors.nan_to_num().square().sum(axes) / errors.isfinite().sum(axes).clamp(min=1)
 
 
-def fast_optimisers(model: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
-    """Muon for the hidden convolutions and Adam for the rest."""
+def fast_optimisers(model: nn.Module, rate: float, decay: float = 0.0) -> list[torch.optim.Optimizer]:
+    """Muon for the hidden convolutions and Adam for the rest. `decay` keeps Muon's weights small."""
     hidden = {
         name for name, weight in model.named_parameters() if weight.dim() == 4 and min(weight.shape[:2]) >= 8
     }
     named = dict(model.named_parameters())
     return [
-        Muon([weight for name, weight in named.items() if name in hidden], rate),
+        Muon([weight for name, weight in named.items() if name in hidden], rate, decay),
         torch.optim.Adam(
             [weight for name, weight in named.items() if name not in hidden], rate / 2, (0.9, 0.99)
         ),

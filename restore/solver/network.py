@@ -14,32 +14,35 @@ from torch.nn.functional import avg_pool2d, pixel_shuffle, pixel_unshuffle
 
 from hscube.cube import Array
 from hscube.training.loop import mixed_precision
-from restore.solver.gradients import correction
-from restore.solver.problem import COMPONENTS, Problem, mix
+from restore.solver.equations import Equations, correction
+from restore.solver.problem import COMPONENTS, Problem
+from restore.solver.sight import Window, tensor
 
 # A dim scan's linear solution needs about half of these steps, and a bright one's all of them.
 _LINEAR_STEPS, _ENOUGH, _LINEAR_STIFFNESS = 60, 0.05, 2.0
 _STEPS_BETWEEN = 4
-_STAGES, _BLOCKS, _WIDTH = 3, 3, 64
+_STAGES, _BLOCKS, _WIDTH = 4, 4, 96
 _NODES = 4 * COMPONENTS  # the networks work on cells, with each cell's nodes as channels
 _CONTEXT = 3 * COMPONENTS + 7
 _PLACE_FEATURES = 3 * COMPONENTS + 2, 3 * COMPONENTS + 3  # how far down and across the axis a cell lies
 _DETAIL_CELLS = 1.2  # a stage sees the scene less its blur by a Gaussian of this width
-_FAR_SHIFT = 0.35  # cells; a band that looked further aside than this has the error of interpolation
+MIRRORINGS = (), (0, 1), (0,), (1,)
 
 
 class Start(NamedTuple):
-    """A problem with its linear solution, and what the networks are told of it."""
+    """Problems with their linear solutions, and what the networks are told of them."""
 
-    problem: Problem
-    scene: Tensor  # (component, frequency, frequency)
-    context: Tensor  # (feature, cell, cell)
+    window: Window  # all are of its size
+    equations: Equations
+    scenes: Tensor  # (window, component, frequency, frequency)
+    context: Tensor  # (window, feature, cell, cell)
 
     @classmethod
     def of(cls, problem: Problem) -> "Start":
-        nothing, stiffness = torch.zeros(problem.evidence.shape), torch.full([COMPONENTS], _LINEAR_STIFFNESS)
-        scene = correction(problem, nothing, stiffness, _LINEAR_STEPS, _ENOUGH)
-        return cls(problem, scene, torch.tensor(_context(problem, scene.numpy()), dtype=torch.float32))
+        window, equations = problem.window, problem.equations
+        nothing, stiffness = torch.zeros_like(equations.evidence), torch.full([COMPONENTS], _LINEAR_STIFFNESS)
+        scenes = correction(equations, window.cells, nothing, stiffness, _LINEAR_STEPS, _ENOUGH)
+        return cls(window, equations, scenes, tensor(_context(problem, scenes[0].numpy()))[None])
 
 
 def _context(problem: Problem, scene: Array) -> Array:
@@ -48,7 +51,7 @@ def _context(problem: Problem, scene: Array) -> Array:
     down, across = (window.places(axis, 1) for axis in (0, 1))
     blurred = window.read(scene * window.gaussian(0.5), down, across)
     level = np.abs(problem.mean).mean() + 1e-3
-    brightness = 1 + mix(problem.shapes.mean(axis=0, keepdims=True), blurred)[0] / level
+    brightness = 1 + np.tensordot(problem.shapes.mean(axis=0), blurred, 1) / level
     spread = np.ptp(frames.magnification)
     sizes = np.linalg.norm(problem.shapes, axis=0) / np.sqrt(len(problem.shapes)) / level
     features = [
@@ -64,24 +67,6 @@ def _context(problem: Problem, scene: Array) -> Array:
         3 * np.log(max(frames.pitch, 0.3)),
     ]
     return np.stack(np.broadcast_arrays(*features))
-
-
-def band_variances(problem: Problem, log_variances: Tensor, down: Array, across: Array) -> Tensor:
-    """Return (band, row, col) at these places, from the network's (2 x component, cell, cell).
-
-    The first half holds for every band, and the second is added as far as a band looked aside.
-    """
-    to_rows, to_cols = (
-        torch.tensor(np.maximum(1 - np.abs(places[:, None] - problem.window.places(axis, 1)), 0)).float()
-        for axis, places in enumerate((down, across))
-    )
-    variances = (to_rows @ log_variances @ to_cols.T).exp()
-    shifts = np.multiply.outer(problem.frames.magnification - 1, np.hypot(down[:, None], across))
-    aside = torch.tensor(1 - np.exp(-np.minimum((shifts / _FAR_SHIFT) ** 2, 20)), dtype=torch.float32)
-    squares = torch.from_numpy(problem.shapes**2)
-    always, interpolated = (torch.tensordot(squares, half, 1) for half in variances.chunk(2))
-    by_band: Tensor = always + aside * interpolated
-    return by_band
 
 
 class _Block(nn.Module):
@@ -131,30 +116,26 @@ class SceneNet(nn.Module):
         self.log_stiffness = nn.Parameter(torch.zeros(_STAGES - 1, COMPONENTS))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, starts: Sequence[Start], mirrored: Sequence[int] = ()) -> tuple[Tensor, Tensor]:
+    def forward(self, start: Start, mirrored: Sequence[int] = ()) -> tuple[Tensor, Tensor]:
         """Return the scenes, and the log variances of their errors by cell.
 
-        All windows must be of one size. The networks see the scene reversed along the `mirrored` axes.
+        The networks see each scene reversed along the `mirrored` axes.
         """
-        window, image_axes = starts[0].problem.window, [2 + axis for axis in mirrored]
+        window, fitted, image_axes = start.window, start.scenes, [2 + axis for axis in mirrored]
         down, across = (
-            torch.from_numpy(window.cosines(axis, window.places(axis, 2)[:: -1 if axis in mirrored else 1]))
+            tensor(window.cosines(axis, window.places(axis, 2)[:: -1 if axis in mirrored else 1])).to(
+                fitted.device
+            )
             for axis in (0, 1)
         )
-        sharp = torch.from_numpy(1 - window.gaussian(_DETAIL_CELLS))
-        fitted = torch.stack([each.scene for each in starts])
-        context = torch.stack([each.context for each in starts]).flip(image_axes)
+        sharp = tensor(1 - window.gaussian(_DETAIL_CELLS)).to(fitted.device)
+        context = start.context.flip(image_axes)
         context[:, [_PLACE_FEATURES[axis] for axis in mirrored]] *= -1
         best, change, hidden = fitted, torch.zeros_like(fitted), torch.zeros(())
         for index, stage in enumerate(self.stages):
             if index:
                 stiffness = 4 * (4 * self.log_stiffness[index - 1]).exp()
-                change = torch.stack(
-                    [
-                        correction(start.problem, guess, stiffness, _STEPS_BETWEEN)
-                        for start, guess in zip(starts, best, strict=True)
-                    ]
-                )
+                change = correction(start.equations, window.cells, best, stiffness, _STEPS_BETWEEN)
                 fitted = best + change
             detail, moved = (down @ each @ across.T for each in (fitted * sharp, change))
             step, log_variance, hidden = stage(detail, moved, context, hidden)

@@ -7,10 +7,12 @@ The scene is mean(band) + sum_k shape_k(band) * x_k(place). Given a guess z, the
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from hscube.cube import Array
+from restore.solver.equations import Equations, mixed
 from restore.solver.frames import Frames
-from restore.solver.sight import Sight, Window
+from restore.solver.sight import Sight, Window, tensor
 
 COMPONENTS = 6
 # Fitted on the training scenes: the slope of their power spectrum, and the share of the detail that the
@@ -22,22 +24,16 @@ _MOST_RUNS = 26  # neighbouring bands look at nearly the same spot, so they are 
 _SMALLEST_DETAIL = 1e-5  # in reflectance, so that a blank scene divides by no zero
 
 
-def mix(weights: Array, layers: Array) -> Array:
-    """Return (out, ...) from (out, in) weights and (in, ...) layers."""
-    return np.asarray(weights @ layers.reshape(len(layers), -1)).reshape(-1, *layers.shape[1:])
-
-
 class Problem:
     """Each x is scaled so that its detail has unit variance. `strengths` is that unit over a cell's noise."""
 
     def __init__(self, frames: Frames, window: Window) -> None:
-        self.frames, self.window, self._sight = frames, window, Sight(frames, window)
+        self.frames, self.window, self._sight = frames, window, Sight.of(frames, window)
         usable = np.isfinite(frames.variance).astype(np.float32)
         values = np.where(usable, frames.values, 0)
         self.mean = values.sum(axis=0) / np.maximum(usable.sum(axis=0), 1)
         centred = (values - self.mean) * usable
-        self.power = (window.radial_frequencies**2 + _LOWEST_FREQUENCY**2) ** (-_SLOPE / 2)
-        self.power /= self._detail_in(self.power)
+        power = (window.radial_frequencies**2 + _LOWEST_FREQUENCY**2) ** (-_SLOPE / 2)
 
         smooth, detail, density = self._rough_look(centred, usable)
         frames_per_cell = _usual(density)
@@ -51,22 +47,20 @@ class Problem:
 
         runs = _runs(noise[:, 0])
         merged = replace(frames, magnification=frames.magnification @ runs, beams=frames.beams @ runs)
-        self._run_sight, self._run_shapes = Sight(merged, window), runs.T @ self.shapes
-        self._weights = ((1 - usable) @ runs == 0) / (np.where(usable, variance, 1) @ runs**2)
-        self.evidence = self._back_project(centred @ runs)
-        # About the diagonal of `normal`.
-        self.curvature = mix((axes * self.strengths).T ** 2, self._sight.beams**2)
+        sight, shapes = Sight.of(merged, window), tensor(runs.T @ self.shapes)[None]
+        weights = tensor(((1 - usable) @ runs == 0) / (np.where(usable, variance, 1) @ runs**2))
+        self.equations = Equations(
+            sight,
+            shapes,
+            weights,
+            evidence=mixed(shapes.mT, sight.adjoint(tensor(centred @ runs) * weights)),
+            curvature=mixed(tensor((axes * self.strengths).T ** 2)[None], self._sight.beams**2),
+            power=tensor(power / self._detail_in(power))[None, None],
+        )
 
-    def seen(self, scene: Array) -> Array:
+    def seen(self, scene: Tensor) -> Array:
         """Return the frames (frame, band) that the coefficients of x would give."""
-        return np.asarray(self._sight(mix(self.shapes, scene)) + self.mean)
-
-    def normal(self, scene: Array) -> Array:
-        """Apply the symmetric matrix H of the frames' own equations, H x = `evidence`."""
-        return self._back_project(self._run_sight(mix(self._run_shapes, scene)))
-
-    def _back_project(self, frames: Array) -> Array:
-        return mix(self._run_shapes.T, self._run_sight.adjoint(frames * self._weights))
+        return np.asarray(self._sight(mixed(tensor(self.shapes)[None], scene)).numpy() + self.mean)
 
     def _detail_in(self, power: Array) -> float:
         """Return the variance of the detail that `_rough_look` finds in a scene with this power spectrum."""
@@ -81,7 +75,7 @@ class Problem:
         """
         window = self.window
         cells = [window.places(axis, 1) for axis in (0, 1)]
-        sums = np.stack([self._sight.adjoint(each) for each in (centred, usable)])
+        sums = np.concatenate([self._sight.adjoint(tensor(each)).numpy() for each in (centred, usable)])
         sums *= window.gaussian(_SMOOTHING)
         near, wide = (window.read(each, *cells) for each in (sums, sums * window.gaussian(_SURROUND)))
         density = np.maximum(near[1].mean(axis=0), 1e-3)

@@ -5,12 +5,17 @@ coefficient, and a band's magnification only moves the places where the cosines 
 Lengths are in cells: about the distance from one frame to the next.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+import torch
+from scipy.sparse import block_diag, csr_array
 from scipy.special import j1
+from torch import Tensor
+from torch.nn.functional import embedding_bag, pad
 
 from hscube.cube import Array
 from restore.solver.frames import Frames
@@ -66,38 +71,98 @@ class Window:
         return np.asarray(np.exp(-np.minimum(2 * (np.pi * width * self.radial_frequencies) ** 2, 20)))
 
 
-class Sight:
-    """The linear operator from a scene (band, frequency, frequency) to frames (frame, band), and its adjoint.
+def tensor(values: Array) -> Tensor:
+    return torch.from_numpy(np.ascontiguousarray(values, np.float32))
+
+
+class _Sparse(NamedTuple):
+    """A matrix in compressed rows. Torch's own sparse type is still in beta, and warns of it."""
+
+    weights: Tensor
+    columns: Tensor
+    starts: Tensor
+
+    @classmethod
+    def of(cls, matrix: csr_array) -> "_Sparse":
+        return cls(
+            tensor(matrix.data), *(torch.from_numpy(each).int() for each in (matrix.indices, matrix.indptr))
+        )
+
+    def times(self, dense: Tensor) -> Tensor:
+        return embedding_bag(
+            self.columns,
+            dense.contiguous(),
+            self.starts,
+            mode="sum",
+            per_sample_weights=self.weights,
+            include_last_offset=True,
+        )
+
+
+class Sight(NamedTuple):
+    """The linear operator from scenes (window, band, frequency, frequency) to frames (frame, band).
 
     Each band is blurred by its beam and read on one grid of nodes, magnified as that band is. A frame is
     then the mean, along its path, of the cubic spline through the nodes.
     """
 
-    def __init__(self, frames: Frames, window: Window) -> None:
+    beams: Tensor  # (window, band, frequency, frequency)
+    down: Tensor  # (window, band, node, frequency)
+    across: Tensor
+    sampling: _Sparse  # (frame, node)
+    spreading: _Sparse  # its transpose
+
+    @classmethod
+    def of(cls, frames: Frames, window: Window) -> "Sight":
         start, middle, end = np.moveaxis(frames.paths * window.nodes_per_cell, 1, 0)[:, :, None]
         moments = _MOMENTS[:, None]
         along = middle + (end - start) / 2 * moments + ((start + end) / 2 - middle) * moments**2
         first = np.floor(along.min(axis=(0, 1))) - 1
-        self._nodes = (np.floor(along.max(axis=(0, 1))) + 3 - first).astype(int).tolist()
-        self._sampling = _spline_means(along - first, self._nodes)
-        self._spreading = self._sampling.T.tocsr()
-        self.beams = window.beam(frames.beams)
+        nodes = (np.floor(along.max(axis=(0, 1))) + 3 - first).astype(int).tolist()
+        sampling = _spline_means(along - first, nodes)
         # A cubic B-spline damps a wave of f cycles a node by sinc(f)^4, which is made up for here.
-        self._down, self._across = (
+        down, across = (
             window.cosines(
                 axis, np.outer(frames.magnification, (first[axis] + np.arange(count)) / window.nodes_per_cell)
             )
             / np.sinc(window.frequencies(axis) / window.nodes_per_cell) ** 4
-            for axis, count in enumerate(self._nodes)
+            for axis, count in enumerate(nodes)
+        )
+        beams = window.beam(frames.beams)
+        return cls(
+            tensor(beams)[None],
+            tensor(down)[None],
+            tensor(across)[None],
+            _Sparse.of(sampling),
+            _Sparse.of(sampling.T.tocsr()),
         )
 
-    def __call__(self, scene: Array) -> Array:
-        nodes = self._down @ (scene * self.beams) @ self._across.mT
-        return np.asarray(self._sampling @ nodes.reshape(len(nodes), -1).T)
+    @classmethod
+    def joined(cls, sights: Sequence["Sight"]) -> "Sight":
+        """Return one operator for windows of one size. Their frames follow each other."""
+        rows, cols = max(each.down.shape[2] for each in sights), max(each.across.shape[2] for each in sights)
+        blocks = []
+        for each in sights:
+            weights, nodes, starts = (part.numpy() for part in each.sampling)
+            row, col = np.divmod(nodes, each.across.shape[2])
+            blocks.append(csr_array((weights, row * cols + col, starts), (len(starts) - 1, rows * cols)))
+        sampling = block_diag(blocks, "csr")
+        return cls(
+            torch.cat([each.beams for each in sights]),
+            torch.cat([pad(each.down, (0, 0, 0, rows - each.down.shape[2])) for each in sights]),
+            torch.cat([pad(each.across, (0, 0, 0, cols - each.across.shape[2])) for each in sights]),
+            _Sparse.of(sampling),
+            _Sparse.of(sampling.T.tocsr()),
+        )
 
-    def adjoint(self, frames: Array) -> Array:
-        nodes = np.ascontiguousarray((self._spreading @ frames).T).reshape(-1, *self._nodes)
-        return np.asarray(self._down.mT @ (nodes @ self._across) * self.beams)
+    def __call__(self, scenes: Tensor) -> Tensor:
+        nodes = self.down @ (scenes * self.beams) @ self.across.mT
+        return self.sampling.times(nodes.flatten(2).mT.flatten(0, 1))
+
+    def adjoint(self, frames: Tensor) -> Tensor:
+        windows, bands, rows = self.down.shape[:3]
+        nodes = self.spreading.times(frames).view(windows, -1, bands).mT.contiguous().unflatten(2, (rows, -1))
+        return self.down.mT @ (nodes @ self.across) * self.beams
 
 
 def _spline_means(places: Array, nodes: list[int]) -> csr_array:

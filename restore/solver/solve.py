@@ -9,14 +9,15 @@ from scipy.ndimage import binary_dilation
 from hscube.cube import Array
 from restore.denoiser import one_thread, tiles
 from restore.solver.frames import Frames, Solution
-from restore.solver.network import SceneNet, Start, band_variances
-from restore.solver.problem import Problem, mix
+from restore.solver.network import MIRRORINGS, SceneNet, Start
+from restore.solver.pixels import Pixels
+from restore.solver.problem import Problem
 from restore.solver.sight import Window
 from restore.weights import checksum, load_weights, shipped_file
 
 NAME = "solver"
 WIDEST_BEAM = 1.5  # cells; in a zoom the cells grow past the pixels, since nothing finer can be seen
-_MIRRORINGS = (), (0,), (1,), (0, 1)  # the network errs differently in each, so their mean is better
+_MIRRORINGS = MIRRORINGS[:4]  # the network errs differently in each, so their mean is better
 _VARIANCE_OF_MEAN = 0.83  # over that of one, as measured on held-out photographs
 _CONTEXT, _MARGIN = 4.0, 3.0  # cells of frames around a tile, and of window around the frames
 
@@ -51,18 +52,16 @@ def solve(frames: Frames, first_pixel: tuple[float, float], shape: tuple[int, in
         if not np.isfinite(frames.variance[near]).any():
             continue
         problem = Problem(frames.take(near), window)
-        start = Start.of(problem)
-        opinions = [model([start], mirrored) for mirrored in _MIRRORINGS]
-        best, log_variances = (torch.cat(each).mean(dim=0) for each in zip(*opinions, strict=True))
-        pixels = window.read(best.numpy() * window.beam(frames.aimed_beam), down, across)
-        scene[box] = np.moveaxis(mix(problem.shapes, pixels), 0, 2) + problem.mean
-        variances = _VARIANCE_OF_MEAN * band_variances(problem, log_variances, down, across)
-        variance[box] = variances.permute(1, 2, 0).numpy()
+        start, pixels = Start.of(problem), Pixels.of(problem, down, across)
+        opinions = [model(start, mirrored) for mirrored in _MIRRORINGS]
+        best, log_variances = (torch.stack(each).mean(dim=0) for each in zip(*opinions, strict=True))
+        scene[box] = pixels.values(best)[0].movedim(0, 2).numpy()
+        variance[box] = _VARIANCE_OF_MEAN * pixels.variances(log_variances)[0].movedim(0, 2).numpy()
         inside = np.all(
             [(part.start <= at) & (at < part.stop) for part, at in zip(box, nearest[near].T, strict=True)],
             axis=0,
         )
-        solution.seen[near[inside]] = problem.seen(best.numpy())[inside]
+        solution.seen[near[inside]] = problem.seen(best)[inside]
     return solution
 
 

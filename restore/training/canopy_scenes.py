@@ -34,6 +34,14 @@ def read_photograph(path: Path) -> Array:
     return np.dstack([linear, plants])
 
 
+def turned(photograph: Array) -> list[Array]:
+    """Return it at several angles. Mirroring gives the rest of the circle."""
+    return [
+        photograph,
+        *(ndimage.rotate(photograph, angle, reshape=False, order=1, mode="mirror") for angle in (20, 45, 65)),
+    ]
+
+
 def _on_bands(spectra: Array, wavelengths_nm: Array) -> Array:
     """Average over half a band's width, which takes out most of a measured spectrum's noise."""
     width = max(round(12.5 / np.diff(wavelengths_nm).mean()), 1)

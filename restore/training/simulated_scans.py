@@ -9,7 +9,7 @@ from hscube.cube import Array
 from hscube.light import detected_sun
 from hscube.synthetic import log_uniform
 from restore.solver.frames import Frames
-from restore.solver.sight import Sight, Window
+from restore.solver.sight import Sight, Window, tensor
 from restore.solver.solve import WIDEST_BEAM
 from restore.training.canopy_scenes import BANDS_NM, FINE, CanopySource
 from restore.training.simulated_data import noise_variance
@@ -52,7 +52,7 @@ def simulated_scan(source: CanopySource, rng: np.random.Generator) -> SimulatedS
     errors = rng.standard_t(6, (len(paths), 1, 2)) * np.array(
         [0.008, 0.008 + swept * pitch * rng.uniform(0.01, 0.07)]
     )
-    clean = Sight(replace(frames, paths=paths + errors), sharp)(scene)
+    clean = Sight.of(replace(frames, paths=paths + errors), sharp)(tensor(scene)).numpy()
     # From a dim 4 ms to a bright 200 ms, of which sweeps mostly take the shorter.
     peak_counts = (
         log_uniform(rng, 500, 8000) if rng.random() < 0.2 + 0.65 * swept else log_uniform(rng, 5e3, 6e4)

@@ -1,85 +1,69 @@
 """The recipe of the solver's shipped weights."""
 
-from collections.abc import Sequence
+from collections import deque
+from itertools import count
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hscube.training.loop import Budget, Outcome, fast_optimisers, train
-from restore.solver.network import SceneNet, Start, band_variances
-from restore.solver.problem import Problem, mix
+from hscube.training.loop import Budget, Outcome, best_device, fast_optimisers, train
+from restore.solver.network import MIRRORINGS, SceneNet
 from restore.training.canopy_scenes import CanopySource
-from restore.training.simulated_scans import SimulatedScan, simulated_scan
+from restore.training.solver_examples import Examples, batches
 
-_RATE, _BATCH = 1.3e-3, 4
-_POOL, _RENEWED_SHARE = 300, 0.8  # a scan costs as much to make as to learn from, so each is used five times
+_RATE, _DECAY = 1e-3, 0.1
+# Scans in a batch, and the steps that learn from each batch. Making a scan takes as long as five uses of it
+# on a CPU, and a GPU uses it about twelve times while 15 cores make the next.
+_PACE = {"cpu": (4, 5), "cuda": (32, 12)}
+_POOL = 100  # batches
+_VALIDATION_BATCHES = 6
 _DARK = 0.04  # reflectance; the relative error, which indices feel, is taken against at least this
 
 
-class _Example(NamedTuple):
-    start: Start
-    scan: SimulatedScan
-    target: Tensor  # (band, row, col): what the components can hold of the truth, less the mean
-
-    @classmethod
-    def drawn(cls, source: CanopySource, rng: np.random.Generator) -> "_Example":
-        scan = simulated_scan(source, rng)
-        problem = Problem(scan.frames, scan.window)
-        target = mix(problem.shapes @ problem.duals.T, scan.truth - problem.mean[:, None, None])
-        return cls(Start.of(problem), scan, torch.from_numpy(target))
-
-    def errors(self, scene: Tensor) -> Tensor:
-        problem, (down, across) = self.start.problem, self.scan.pixels
-        window = problem.window
-        seen = scene * torch.from_numpy(window.beam(problem.frames.aimed_beam))
-        pixels = (
-            torch.from_numpy(window.cosines(0, down)) @ seen @ torch.from_numpy(window.cosines(1, across)).T
-        )
-        return torch.einsum("bk,krc->brc", torch.from_numpy(problem.shapes), pixels) - self.target
-
-    def loss(self, scene: Tensor, log_variance: Tensor) -> Tensor:
-        """Errors count as decibels do, so that a clean scan teaches as much as a rough one."""
-        problem, errors = self.start.problem, self.errors(scene)
-        relative = errors / torch.from_numpy(np.abs(self.scan.truth) + _DARK)
-        # The outermost pixels are few in a real scan, and so hard that they would drown the rest here.
-        inner = [
-            each[:, 1:-1, 1:-1].square().mean() + 0.03 * each.square().mean() for each in (errors, relative)
-        ]
-        variance = band_variances(problem, log_variance, *self.scan.pixels) + 1e-9
-        ratio = errors.detach().square() / variance
-        # Gaussian likelihood for the usual errors, but far ones pull less, so that no step is thrown by them.
-        surprise = variance.log() + 20 * torch.log1p(ratio / 20)
-        return 0.7 * (inner[0] + 1e-7).log() + 0.3 * (inner[1] + 1e-6).log() + 0.1 * surprise.mean()
+def _mean_square(errors: Tensor, border: int = 0) -> Tensor:
+    """Return one for each window."""
+    inner = slice(border, -border or None)
+    return errors[..., inner, inner].square().mean(dim=(1, 2, 3))
 
 
-def _decibels(model: nn.Module, examples: Sequence[_Example]) -> float:
-    scenes = model([each.start for each in examples])[0]
-    errors = torch.stack([each.errors(scene) for each, scene in zip(examples, scenes, strict=True)])
-    return float(-10 * errors[..., 2:-2, 2:-2].square().mean(dim=(1, 2, 3)).log10().mean())
+def _loss(batch: Examples, scenes: Tensor, log_variances: Tensor) -> Tensor:
+    """Errors count as decibels do, so that a clean scan teaches as much as a rough one."""
+    errors = batch.pixels.values(scenes) - batch.target
+    # The outermost pixels are few in a real scan, and so hard that they would drown the rest here.
+    absolute, relative = (
+        _mean_square(each, 1) + 0.03 * _mean_square(each)
+        for each in (errors, errors / (batch.target.abs() + _DARK))
+    )
+    variance = batch.pixels.variances(log_variances) + 1e-9
+    # Gaussian likelihood for the usual errors, but far ones pull less, so that no step is thrown by them.
+    surprise = variance.log() + 20 * torch.log1p(errors.detach().square() / variance / 20)
+    return (0.7 * (absolute + 1e-7).log() + 0.3 * (relative + 1e-6).log()).mean() + 0.1 * surprise.mean()
 
 
 def train_solver(
     source: CanopySource, unseen: CanopySource, budget: Budget, checkpoint: Path
 ) -> tuple[nn.Module, Outcome]:
     torch.manual_seed(0)
-    rng, model = np.random.default_rng(0), SceneNet()
-    pool_size = min(_POOL, budget.steps or _POOL)
-    validation = [_Example.drawn(unseen, rng) for _ in range(1 + pool_size // 8)]
-    pool = [_Example.drawn(source, rng) for _ in range(pool_size)]
+    device = best_device()
+    model, (size, uses) = SceneNet().to(device), _PACE[device.type]
+    validation = list(batches(unseen, size, range(min(_VALIDATION_BATCHES, budget.steps or _POOL)), device))
+    pool: deque[Examples] = deque(maxlen=_POOL)
+    steps, fresh = count(), None
 
     def next_loss(rng: np.random.Generator) -> Tensor:
-        if rng.random() < _RENEWED_SHARE:
-            pool[rng.integers(pool_size)] = _Example.drawn(source, rng)
-        batch = [pool[each] for each in rng.integers(pool_size, size=_BATCH)]
-        scenes, log_variances = model([each.start for each in batch])
-        losses = [each.loss(*outputs) for each, *outputs in zip(batch, scenes, log_variances, strict=True)]
-        return torch.stack(losses).mean()
+        nonlocal fresh
+        # The seeds come from the loop, so that a resumed run goes on with new scans.
+        fresh = fresh or batches(source, size, range(rng.integers(2**32, 2**48), 2**49), device)
+        if next(steps) % uses == 0:
+            pool.append(next(fresh))
+        batch = pool[rng.integers(len(pool))]
+        return _loss(batch, *model(batch.start, MIRRORINGS[rng.integers(len(MIRRORINGS))]))
 
     def validate() -> float:
-        return _decibels(model, validation)
+        errors = [each.pixels.values(model(each.start)[0]) - each.target for each in validation]
+        return float(-10 * _mean_square(torch.cat(errors), 2).log10().mean())
 
-    optimisers = fast_optimisers(model, _RATE)
+    optimisers = fast_optimisers(model, _RATE, _DECAY)
     return model, train(model, optimisers, next_loss, validate, budget, label="solver", checkpoint=checkpoint)

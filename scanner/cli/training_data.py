@@ -11,7 +11,7 @@ from hscube.cube import Array
 from hscube.errors import InputError
 from hscube.formats import cube_files_in, read_cube
 from restore.paper.dataset import simulated_pairs
-from restore.training.canopy_scenes import CanopySource, read_photograph
+from restore.training.canopy_scenes import CanopySource, read_photograph, turned
 from restore.training.pairs import MOST_VALUES, Pair, cleaned
 from scanner.processing import measure
 from scanner.store import find_cubes, find_scans
@@ -107,7 +107,9 @@ def canopy_sources(folder: Path, library: Path, hold_out: Sequence[str]) -> tupl
     learnt, held_out = (
         [read_photograph(file) for file in files if (file.stem in hold_out) == held] for held in (False, True)
     )
-    source = CanopySource.of(learnt, cubes, spectra, spectra_nm)
+    source = CanopySource.of(
+        [each for photograph in learnt for each in turned(photograph)], cubes, spectra, spectra_nm
+    )
     return source, replace(source, photographs=held_out)
 
 

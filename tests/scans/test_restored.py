@@ -11,7 +11,7 @@ import restore
 from hscube.bands import bin_bands
 from hscube.cube import Cube, Flag
 from hscube.formats import read_cube
-from restore.solver.sight import Sight, Window
+from restore.solver.sight import Sight, Window, tensor
 from scanner.cli.main import run
 from scanner.processing import measure, restore_scan
 from scanner.store import ScanFolder
@@ -81,9 +81,11 @@ def test_the_forward_model_has_its_adjoint_and_sees_a_plain_scene_as_it_is(seed,
     rng, window = np.random.default_rng(seed), Window((20.0, -5.0), (9, 12))
     paths = rng.uniform((23, -2), (26, 4), (frames, 1, 2)) + rng.uniform(-0.5, 0.5, (frames, 3, 2))
     values = rng.standard_normal((frames, 2), np.float32)
-    sight = Sight(
+    sight = Sight.of(
         restore.Frames(values, values, paths, np.array([1.02, 0.98]), np.array([beam, 1]), 1, 1), window
     )
-    scene = window.coefficients(rng.standard_normal((2, 18, 24), np.float32))
-    assert np.vdot(sight(scene), values) == pytest.approx(np.vdot(scene, sight.adjoint(values)), abs=1e-3)
-    np.testing.assert_allclose(sight(window.coefficients(np.full((2, 18, 24), 0.4))), 0.4, atol=1e-4)
+    scene = tensor(window.coefficients(rng.standard_normal((2, 18, 24), np.float32)))
+    forward, back = (sight(scene) * tensor(values)).sum(), (scene * sight.adjoint(tensor(values))).sum()
+    assert float(forward) == pytest.approx(float(back), abs=1e-3)
+    plain = tensor(window.coefficients(np.full((2, 18, 24), 0.4)))
+    np.testing.assert_allclose(sight(plain).numpy(), 0.4, atol=1e-4)
