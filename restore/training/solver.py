@@ -15,10 +15,10 @@ from restore.training.solver_examples import Examples, batches
 
 _RATE, _DECAY = 1e-3, 0.1
 # Scans in a batch, and the steps that learn from each batch. Making a scan takes as long as five uses of it
-# on a CPU, and a GPU uses it about twelve times while 15 cores make the next.
-_PACE = {"cpu": (4, 5), "cuda": (32, 12)}
+# on a CPU, and a GPU uses it about eight times while 15 cores make the next.
+_PACE = {"cpu": (4, 5), "cuda": (64, 8)}
 _POOL = 100  # batches
-_VALIDATION_BATCHES = 6
+_VALIDATION_BATCHES = 5
 _DARK = 0.04  # reflectance; the relative error, which indices feel, is taken against at least this
 
 
