@@ -21,7 +21,7 @@ from restore.solver.sight import Window, tensor
 # A dim scan's linear solution needs about half of these steps, and a bright one's all of them.
 _LINEAR_STEPS, _ENOUGH, _LINEAR_STIFFNESS = 60, 0.05, 2.0
 _STEPS_BETWEEN = 4
-_STAGES, _BLOCKS, _WIDTH = 4, 4, 96
+_STAGES, _BLOCKS, _WIDTH = 3, 3, 64
 _NODES = 4 * COMPONENTS  # the networks work on cells, with each cell's nodes as channels
 _CONTEXT = 3 * COMPONENTS + 7
 _PLACE_FEATURES = 3 * COMPONENTS + 2, 3 * COMPONENTS + 3  # how far down and across the axis a cell lies
