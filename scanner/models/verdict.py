@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypedDict
 
 from pydantic import Field, ValidationError, field_validator
-from typing_extensions import TypedDict
 
 from scanner.models.base import Tolerant
 from scanner.models.stored import Mode, StoredLight, WhiteMode
