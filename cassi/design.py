@@ -73,11 +73,11 @@ class Design:
             f"{aperture.layout} mask{caveat}"
         )
 
-    def linear(self) -> "Design":
+    def linear(self) -> Design:
         """The same mask with the linear estimator."""
         return Design(self.camera, self.aperture, self.prior, {"method": "linear"})
 
-    def control(self) -> "Design":
+    def control(self) -> Design:
         """The same sensor and shots with no mask and no disperser, and the linear estimator."""
         plain = Camera("dual", self.camera.wavelengths_nm, self.camera.response)
         return Design(

@@ -4,14 +4,11 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import ParamSpec
 
 import numpy as np
 
 from hscube.atomic import replacing
 from hscube.cube import Array
-
-Inputs = ParamSpec("Inputs")
 
 
 class Stages:
@@ -25,7 +22,9 @@ class Stages:
         self._folder.mkdir(parents=True, exist_ok=True)
         return self._folder / f"{name}-{_digest(inputs).hex()[:16]}"
 
-    def run(self, stage: Callable[Inputs, Array], *args: Inputs.args, **kwargs: Inputs.kwargs) -> Array:
+    def run[**Inputs](
+        self, stage: Callable[Inputs, Array], *args: Inputs.args, **kwargs: Inputs.kwargs
+    ) -> Array:
         path = self.path(stage.__name__, args, sorted(kwargs.items())).with_suffix(".npy")
         if not path.exists():
             result = stage(*args, **kwargs)

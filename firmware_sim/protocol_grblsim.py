@@ -54,6 +54,6 @@ class Serial(serial.SerialBase):
         del self._arrived[:size]
         return data
 
-    def write(self, data: "ReadableBuffer", /) -> int:
+    def write(self, data: ReadableBuffer, /) -> int:
         self._line.write(sent := bytes(data))
         return len(sent)

@@ -40,7 +40,7 @@ def load_scene(scene: Cube | Path | str) -> Cube:
 
 
 @lru_cache(maxsize=4)  # each connection and each `Controls.change` asks for the scene again
-def built_in_scene(extent_deg: Pair, seed: int) -> "Scene":
+def built_in_scene(extent_deg: Pair, seed: int) -> Scene:
     """Return the built-in crop, drawn for a scan with one pixel to every 0.2 degrees of this extent."""
     cols, rows = np.clip(np.rint(np.divide(extent_deg, _CROP_PITCH_DEG)), *_CROP_SIDES).astype(int).tolist()
     return Scene(crop_scene(rows, cols, seed, fine=True).cube, extent_deg, tiled=True)
@@ -62,7 +62,7 @@ class Scene:
         self.every_band = np.arange(len(self.wavelengths_nm))
         self._pictures: dict[bytes, Picture] = {}
 
-    def through(self, widths_deg: Array) -> "Picture":
+    def through(self, widths_deg: Array) -> Picture:
         """Return the scene as discs see it, given one diameter for each of `wavelengths_nm`."""
         if (key := widths_deg.tobytes()) not in self._pictures:
             planes, shape, extent_deg = self._planes(), self._cube.values.shape[:2], self._extent_deg

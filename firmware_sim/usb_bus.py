@@ -85,13 +85,13 @@ class UsbBus(IBackend):  # type: ignore[misc]
         self._flame(plug).reset()
 
     def bulk_write(
-        self, plug: _Plug, endpoint: int, interface: int, data: "array[int]", timeout_ms: int
+        self, plug: _Plug, endpoint: int, interface: int, data: array[int], timeout_ms: int
     ) -> int:
         self._flame(plug).write(data.tobytes())
         return len(data)
 
     def bulk_read(
-        self, plug: _Plug, endpoint: int, interface: int, buffer: "array[int]", timeout_ms: int
+        self, plug: _Plug, endpoint: int, interface: int, buffer: array[int], timeout_ms: int
     ) -> int:
         data = self._flame(plug).read(endpoint, len(buffer), timeout_ms / 1000)
         memoryview(buffer)[: len(data)] = data

@@ -75,7 +75,7 @@ class Cube:
 
     def select(
         self, rows: slice = slice(None), cols: slice = slice(None), bands: slice | Array = slice(None)
-    ) -> "Cube":
+    ) -> Cube:
         """Return a part of the cube, with its noise and flags."""
         part = (rows, cols, bands)
         return Cube(
@@ -96,5 +96,5 @@ class Cube:
     def is_restored(self) -> bool:
         return self.restored_by is not None
 
-    def with_attrs(self, attrs: Mapping[str, Any]) -> "Cube":
+    def with_attrs(self, attrs: Mapping[str, Any]) -> Cube:
         return replace(self, attrs={**self.attrs, **attrs})

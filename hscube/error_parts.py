@@ -85,7 +85,7 @@ class LocalError:
     def zero(cls, shape: tuple[int, ...]) -> Self:
         return cls(np.zeros(shape, np.float32), np.eye(shape[2]), np.eye(shape[2]))
 
-    def __add__(self, other: "LocalError") -> "LocalError":
+    def __add__(self, other: LocalError) -> LocalError:
         """Join two independent errors. Each one's correlations count by its share of the cube's variance."""
         own, others = (np.mean(each.sigma**2, axis=(0, 1), dtype=float) + 1e-30 for each in (self, other))
         own, others = (np.sqrt(np.outer(share, share)) for share in (own, others) / (own + others))
@@ -140,7 +140,7 @@ class ErrorParts:
             np.sqrt(variance + self.shared.variance(own), out=sigma[row])
         return sigma
 
-    def select(self, rows: slice, cols: slice, bands: slice | Array) -> "ErrorParts":
+    def select(self, rows: slice, cols: slice, bands: slice | Array) -> ErrorParts:
         kept, coarse_band_of = np.unique(self.coarse_band_of[bands], return_inverse=True)
         local, shared, pairs = self.local, self.shared, np.ix_(kept, kept)
         return ErrorParts(
@@ -152,7 +152,7 @@ class ErrorParts:
             SharedError(shared.white[bands], shared.gains[:, bands], shared.offsets[:, bands]),
         )
 
-    def averaged(self, weights: Array, wavelengths_nm: Array) -> "ErrorParts":
+    def averaged(self, weights: Array, wavelengths_nm: Array) -> ErrorParts:
         """Describe the means at `wavelengths_nm` that (band, mean) weights give. Each mean's add up to 1.
 
         With A the weights between the old and the new coarse bands, the local covariance is A^T C A.
@@ -177,7 +177,7 @@ class ErrorParts:
             ),
         )
 
-    def divided(self, scale: float) -> "ErrorParts":
+    def divided(self, scale: float) -> ErrorParts:
         """Describe the values divided by `scale`."""
         arrays = self.as_arrays()
         scaled = {name: arrays[name] / scale for name in ("detector_shape", "local_sigma", "shared_offsets")}

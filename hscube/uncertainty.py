@@ -63,7 +63,7 @@ class MapError:
     shifts: Array  # by one sigma of each cause that all pixels share
 
     @classmethod
-    def of(cls, cube: Cube, slopes: Array) -> "MapError | None":
+    def of(cls, cube: Cube, slopes: Array) -> MapError | None:
         """Carry the error of a cube of a few bands to a number with these (row, col, band) derivatives."""
         if cube.noise is None:
             return None

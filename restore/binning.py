@@ -18,11 +18,11 @@ class Bins:
     size: int
 
     @classmethod
-    def fine(cls, bands: int) -> "Bins":
+    def fine(cls, bands: int) -> Bins:
         return cls(bands, -(-bands // MOST_FINE_BINS))
 
     @classmethod
-    def coarse(cls, bands: int) -> "Bins":
+    def coarse(cls, bands: int) -> Bins:
         """Each coarse bin is a whole number of fine ones."""
         fine = cls.fine(bands)
         return cls(bands, fine.size * -(-fine.count // MOST_COARSE_BINS))

@@ -29,7 +29,7 @@ class Feature(NamedTuple):
     centre_nm: float
     width_nm: float
 
-    def resembles(self, other: "Feature") -> bool:
+    def resembles(self, other: Feature) -> bool:
         """Return whether the two are so close that fitting either would give the same feature."""
         return abs(self.centre_nm - other.centre_nm) <= min(self.width_nm, other.width_nm) and all(
             abs(own.start - others.start) + abs(own.stop - others.stop) <= min(own.stop - own.start, 2)

@@ -48,7 +48,7 @@ def score_table(rows: Mapping[str, Scores], notes: Mapping[str, Mapping[str, str
         )
     columns += [[title, *(note.get(name, "") for name in rows)] for title, note in (notes or {}).items()]
     widths = [max(map(len, column)) for column in columns]
-    lines = [list(map(str.ljust, line, widths)) for line in zip(*columns, strict=True)]
+    lines = [list(map(str.ljust, line, widths, strict=True)) for line in zip(*columns, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -60,7 +60,7 @@ def _ssim(estimate: Array, reference: Array, known: Array) -> float | None:
     part = np.ix_(rows, cols, np.arange(0, known.shape[2], -(-known.shape[2] // _SSIM_BANDS)))
     masks = np.moveaxis(known[part], 2, 0)
     pair = (
-        np.dstack(list(map(nearest_filled, np.moveaxis(cube[part], 2, 0), masks)))
+        np.dstack(list(map(nearest_filled, np.moveaxis(cube[part], 2, 0), masks, strict=True)))
         for cube in (estimate, reference)
     )
     return round(metrics.ssim(next(pair), next(pair)), 4)

@@ -162,7 +162,7 @@ class Client:
 
     def dataset(
         self, scan: Scan | str, source: Literal["restored", "measured"] = "restored"
-    ) -> "xarray.Dataset":
+    ) -> xarray.Dataset:
         """Return `reflectance`, `noise` and `flags` over (row, col, wavelength), with labels as `attrs`."""
         import xarray
 
@@ -195,7 +195,7 @@ class Client:
         answer.read()
         try:
             reason = str(answer.json()["detail"])
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             reason = f"{self.url} answered {answer.status_code} {answer.reason_phrase}."
         return InputError(reason) if answer.is_client_error else HsscanError(reason)
 

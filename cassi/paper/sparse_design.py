@@ -19,7 +19,7 @@ class SparseDesign(Design):
     dictionary: Array  # (voxel, atom)
     sparsity: int
 
-    def tuned(self, blocks: Array, noise_std: float) -> "SparseDesign":
+    def tuned(self, blocks: Array, noise_std: float) -> SparseDesign:
         """Return this design at the sparsity that best reconstructs `blocks` (block, 8, 8, band)."""
         mosaic = np.hstack(list(blocks))
         measured = self.capture(mosaic, noise_std)

@@ -21,12 +21,12 @@ class Frames:
     aimed_beam: float  # a pixel is, in every band, the disc of this diameter
     pitch: float  # from pixel to pixel, and so about from frame to frame
 
-    def take(self, index: Array) -> "Frames":
+    def take(self, index: Array) -> Frames:
         return replace(
             self, values=self.values[index], variance=self.variance[index], paths=self.paths[index]
         )
 
-    def in_units_of(self, length: float) -> "Frames":
+    def in_units_of(self, length: float) -> Frames:
         return replace(
             self, **{name: getattr(self, name) / length for name in ("paths", "beams", "aimed_beam", "pitch")}
         )

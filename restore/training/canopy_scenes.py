@@ -73,7 +73,7 @@ class CanopySource:
     @classmethod
     def of(
         cls, photographs: Sequence[Array], cubes: Sequence[Cube], spectra: Array, spectra_nm: Array
-    ) -> "CanopySource":
+    ) -> CanopySource:
         spectra = _on_bands(spectra, spectra_nm)
         infrared, red = (spectra[:, np.searchsorted(BANDS_NM, nm)] for nm in (780, 670))
         is_leaf = infrared > 2 * red

@@ -28,7 +28,7 @@ class Components(NamedTuple):
     noise: Tensor
     target_variance: float = 0.0
 
-    def crop(self, rows: int, cols: int, rng: np.random.Generator) -> "Components":
+    def crop(self, rows: int, cols: int, rng: np.random.Generator) -> Components:
         """Return a random window, flipped at random, each component with a random sign."""
         top, left = (
             rng.integers(have - want + 1)

@@ -24,7 +24,7 @@ class Groups(NamedTuple):
     target: Tensor
 
     @classmethod
-    def of(cls, examples: Sequence[Sequence[Array]]) -> "Groups":
+    def of(cls, examples: Sequence[Sequence[Array]]) -> Groups:
         """Stack examples of (noisy, each value's sigma, target), all (row, col, band)."""
         noisy, std, target = (
             torch.from_numpy(np.stack(part)).permute(0, 3, 1, 2) for part in zip(*examples, strict=True)

@@ -33,7 +33,7 @@ class Bracket(NamedTuple):
             or self.inside_share - self.outside_share <= gap.share
         )
 
-    def narrowed(self, at_deg: float, share: float) -> "Bracket":
+    def narrowed(self, at_deg: float, share: float) -> Bracket:
         if share > 0.5:
             return self._replace(inside_deg=at_deg, inside_share=share)
         return self._replace(outside_deg=at_deg, outside_share=share)

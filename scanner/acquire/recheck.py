@@ -33,7 +33,7 @@ class Recheck(NamedTuple):
     def is_same_scene(self) -> bool:
         return self.matching >= _MATCHING_SHARE * len(self.now)
 
-    def in_any_light(self) -> "Recheck":
+    def in_any_light(self) -> Recheck:
         """Take out a gain that is smooth in time. Unwatched light gives one, and another scene does not."""
         gains = median_filter(self.before / np.maximum(self.now, 1e-3), (_IN_ONE_LIGHT, 1), mode="nearest")
         return Recheck(self.before, self.now * gains, self.tolerance * np.maximum(gains, 1))

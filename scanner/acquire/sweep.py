@@ -70,7 +70,7 @@ class Sweeper:
         probe.expose(self._exposure_ms)
         try:
             self._follow(path)
-        except (Stopped, OSError):  # the rig stays open, so its motors must not run on
+        except Stopped, OSError:  # the rig stays open, so its motors must not run on
             motors.abort()
             probe.resynchronise()
             raise

@@ -42,7 +42,7 @@ def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
     return connected
 
 
-def only_scan(client: "Client", *states: "State") -> str:
+def only_scan(client: Client, *states: State) -> str:
     """Return the one scan in the first of `states` that has any. Nothing is guessed among several."""
     for state in states:
         found = [scan.id for scan in client.scans(state=state, limit=500) if not scan.held_by]
@@ -58,7 +58,7 @@ def only_scan(client: "Client", *states: "State") -> str:
 @click.option("--host", help="The address to listen on. Default: the config's, or 127.0.0.1.")
 @click.option("--port", type=int, help="Default: the config's, or 8000. With 0, any free port.")
 @click.option("--token", envvar="HSSCAN_TOKEN", show_envvar=True, help="Needed on any address but loopback.")
-def serve(options: "RigOptions", **given: Any) -> None:
+def serve(options: RigOptions, **given: Any) -> None:
     """Run the daemon: the queue of scans, the REST interface and the page."""
     from scanner.api import run_server
     from scanner.models import ServiceConfig, validated
@@ -80,7 +80,7 @@ def serve(options: "RigOptions", **given: Any) -> None:
 @click.option("--offset", type=int, default=0, help="How many of the newest to skip.")
 @click.option("--json", "as_json", is_flag=True, help="Print each whole record, one a line.")
 @with_client
-def list_scans(client: "Client", words: tuple[str, ...], as_json: bool, **selection: Any) -> None:
+def list_scans(client: Client, words: tuple[str, ...], as_json: bool, **selection: Any) -> None:
     """List the daemon's scans, newest first. WORDS are looked for in their ids and labels."""
     scans = client.scans(" ".join(words), **selection)
     if as_json:
@@ -90,10 +90,10 @@ def list_scans(client: "Client", words: tuple[str, ...], as_json: bool, **select
     rows = [HEADINGS, *map(_row, scans)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        click.echo("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
-def _row(scan: "Scan") -> tuple[str, ...]:
+def _row(scan: Scan) -> tuple[str, ...]:
     remark = scan.message or (scan.verdict.summary if scan.verdict else "")
     cells = (scan.id, scan.state, f"{scan.pixels_done}/{scan.pixels_total}", scan.plot, scan.name, remark)
     # A label must not be able to steer the terminal.
@@ -103,7 +103,7 @@ def _row(scan: "Scan") -> tuple[str, ...]:
 @click.command()
 @scan_argument
 @with_client
-def watch(client: "Client", scan_id: str | None) -> None:
+def watch(client: Client, scan_id: str | None) -> None:
     """Follow a scan of the daemon to its verdict. Default: the one under way."""
     scan = client.wait(scan_id or only_scan(client, "running", "restoring", "queued", "paused"))
     click.echo("\n".join([scan.headline, *(scan.verdict.lines() if scan.verdict else [])]))
@@ -112,7 +112,7 @@ def watch(client: "Client", scan_id: str | None) -> None:
 @click.command()
 @scan_argument
 @with_client
-def pause(client: "Client", scan_id: str | None) -> None:
+def pause(client: Client, scan_id: str | None) -> None:
     """Pause a scan of the daemon. Default: the running one."""
     click.echo(client.pause(scan_id or only_scan(client, "running")).headline)
 
@@ -120,7 +120,7 @@ def pause(client: "Client", scan_id: str | None) -> None:
 @click.command()
 @scan_argument
 @with_client
-def resume(client: "Client", scan_id: str | None) -> None:
+def resume(client: Client, scan_id: str | None) -> None:
     """Go on with a paused scan of the daemon, and with those that wait behind it."""
     click.echo(client.resume(scan_id or only_scan(client, "paused")).headline)
 
@@ -128,6 +128,6 @@ def resume(client: "Client", scan_id: str | None) -> None:
 @click.command()
 @scan_argument
 @with_client
-def cancel(client: "Client", scan_id: str | None) -> None:
+def cancel(client: Client, scan_id: str | None) -> None:
     """End a scan of the daemon for good, keeping what was measured. Default: the running one."""
     click.echo(client.cancel(scan_id or only_scan(client, "running")).headline)

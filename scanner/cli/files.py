@@ -122,8 +122,8 @@ def _values(facts: dict[str, Any]) -> str:
 def compare_spectra(
     measured: Path,
     reference: Path,
-    source: "Source",
-    region: "Region | None",
+    source: Source,
+    region: Region | None,
     range_nm: tuple[float, float] | None,
     column: str | None,
     as_json: bool,

@@ -69,7 +69,7 @@ def process(
         )
 
 
-def _scans_in(path: Path) -> "list[ScanFolder]":
+def _scans_in(path: Path) -> list[ScanFolder]:
     from scanner.store import find_scans
 
     if scans := find_scans(path):
@@ -77,7 +77,7 @@ def _scans_in(path: Path) -> "list[ScanFolder]":
     raise InputError(f"There is no scan in {path}.")
 
 
-def _began_on(folder: "ScanFolder", day: datetime) -> bool:
+def _began_on(folder: ScanFolder, day: datetime) -> bool:
     try:
         return datetime.fromisoformat(folder.raw().header.started_utc).astimezone().date() == day.date()
     except InputError:
@@ -92,7 +92,7 @@ def _began_on(folder: "ScanFolder", day: datetime) -> bool:
 @click.option("--out", type=shared.PATH, help="Save the maps as .h5, .csv or .png.")
 @shared.overwrite
 def indices(
-    scan: Path, names: tuple[str, ...], width_nm: float, source: "Source", out: Path | None, overwrite: bool
+    scan: Path, names: tuple[str, ...], width_nm: float, source: Source, out: Path | None, overwrite: bool
 ) -> None:
     """Compute plant indices, the plant mask and the map of unusual pixels.
 
@@ -146,10 +146,10 @@ def indices(
 @shared.overwrite
 def table(
     scans: tuple[Path, ...],
-    regions: "tuple[Region, ...]",
+    regions: tuple[Region, ...],
     names: tuple[str, ...],
     width_nm: float,
-    source: "Source",
+    source: Source,
     out: Path | None,
     overwrite: bool,
 ) -> None:
@@ -177,7 +177,7 @@ def table(
     "--out", type=shared.PATH, help="Left out: report.html in the scan's folder, or beside the cube."
 )
 @shared.overwrite
-def report(scan: Path, source: "Source", out: Path | None, overwrite: bool) -> None:
+def report(scan: Path, source: Source, out: Path | None, overwrite: bool) -> None:
     """Write a scan's report as one HTML file.
 
     SCAN is a scan folder or a cube file.

@@ -21,7 +21,7 @@ Turn = tuple[float, float]
 
 @click.command()
 @rig_options()
-def doctor(options: "RigOptions") -> None:
+def doctor(options: RigOptions) -> None:
     """Check the rig and this computer, and say how to fix what is wrong.
 
     The prisms turn. No setting is changed.
@@ -48,7 +48,7 @@ def doctor(options: "RigOptions") -> None:
 @click.option(
     "--zero", is_flag=True, help="Take the place where the prisms end as their zero, without asking."
 )
-def jog(options: "RigOptions", by: Turn | None, zero: bool) -> None:
+def jog(options: RigOptions, by: Turn | None, zero: bool) -> None:
     """Turn the prisms by hand, and set the zero of a rig without home switches.
 
     At the zero, both prisms have their thick side to the right, looking at the scene.
@@ -96,7 +96,7 @@ def _typed_turns() -> Iterator[Turn]:
             click.echo(f"The limit is {MAX_TURN_DEG} degrees.")
 
 
-def _set_zero(options: "RigOptions") -> None:
+def _set_zero(options: RigOptions) -> None:
     from scanner.devices import set_parked
     from scanner.store import References
 
@@ -117,7 +117,7 @@ def _set_zero(options: "RigOptions") -> None:
 )
 @click.option("--keep-wedge", is_flag=True, help="Trust the config's wedge angle, and measure the rest.")
 @click.option("--check", is_flag=True, help="Only check the stored pointing, with the camera, in seconds.")
-def calibrate(options: "RigOptions", panel: "PanelHalf | None", keep_wedge: bool, check: bool) -> None:
+def calibrate(options: RigOptions, panel: PanelHalf | None, keep_wedge: bool, check: bool) -> None:
     """Measure and store the pointing and the beam, on the level white panel's edges, in two minutes."""
     from scanner.models import CalibrationHints
     from scanner.service import own_data, own_rig
@@ -136,7 +136,7 @@ def calibrate(options: "RigOptions", panel: "PanelHalf | None", keep_wedge: bool
             _calibrate(options, CalibrationHints(panel_half=panel, keep_wedge=keep_wedge))
 
 
-def _check(options: "RigOptions") -> None:
+def _check(options: RigOptions) -> None:
     from scanner.acquire.calibration import check_pointing
     from scanner.devices import open_rig
 
@@ -147,7 +147,7 @@ def _check(options: "RigOptions") -> None:
     click.echo(found.message)
 
 
-def _calibrate(options: "RigOptions", hints: "CalibrationHints") -> None:
+def _calibrate(options: RigOptions, hints: CalibrationHints) -> None:
     from contextlib import closing
 
     from scanner.cli.terminal import Terminal

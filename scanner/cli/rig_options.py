@@ -63,7 +63,7 @@ def rig_options(one_off: bool = False) -> Callable[[Command], Command]:
 
 def _chosen_rig(
     config_file: Path | None, data_dir: Path | None, simulate: bool, settings: dict[str, Any]
-) -> "RigOptions":
+) -> RigOptions:
     import platformdirs
 
     from scanner.devices import RigOptions, simulated, simulated_options

@@ -125,7 +125,7 @@ def demo(out: Path | None, rows: int, cols: int) -> None:
     "--estimate", "only_estimate", is_flag=True, help="Tell the duration and size, and scan nothing."
 )
 def scan(
-    options: "RigOptions", out: Path | None, resume: bool, confirm: bool, only_estimate: bool, **given: Any
+    options: RigOptions, out: Path | None, resume: bool, confirm: bool, only_estimate: bool, **given: Any
 ) -> None:
     """Scan into a folder, restore the cube and give the verdict. Ctrl-C stops, and loses nothing."""
     from scanner.models import ScanRequest, validated
@@ -151,14 +151,14 @@ def scan(
     click.echo("\n".join([f"Wrote {out}", *ScanFolder(out).results().verdict_lines()]))
 
 
-def _describe(plan: "Estimate") -> str:
+def _describe(plan: Estimate) -> str:
     return (
         f"{plan.rows} x {plan.cols} pixels in {plan.mode} mode: about {plan.expected_s:.0f} s, "
         f"and up to {plan.disk_bytes / 1e6:.0f} MB of disk."
     )
 
 
-def _unchanged(begun: "ScanSettings", asked: "ScanSettings") -> "ScanSettings":
+def _unchanged(begun: ScanSettings, asked: ScanSettings) -> ScanSettings:
     for name in sorted(asked.model_fields_set):
         if asked.model_dump()[name] != begun.model_dump()[name]:
             raise InputError(
@@ -168,7 +168,7 @@ def _unchanged(begun: "ScanSettings", asked: "ScanSettings") -> "ScanSettings":
 
 
 def _scan(
-    folder: "ScanFolder", request: "ScanSettings", options: "RigOptions", plan: "Estimate", confirmed: bool
+    folder: ScanFolder, request: ScanSettings, options: RigOptions, plan: Estimate, confirmed: bool
 ) -> None:
     from scanner.cli.terminal import Terminal
     from scanner.models import NeedsUser, RestorationFailed, Stopped, disk_advice
@@ -206,7 +206,7 @@ def _scan(
     "dark: the lens is capped. Default: target if a grid is given, else panel.",
 )
 @grid_options
-def white(options: "RigOptions", **given: Any) -> None:
+def white(options: RigOptions, **given: Any) -> None:
     """Capture and store a white or a dark. While a daemon has the rig, use its page or POST /white."""
     from scanner.cli.terminal import Terminal
     from scanner.models import Stopped, WhiteOrder, validated

@@ -18,7 +18,7 @@ PATH = click.Path(path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
 
 
-def parse_region(text: str) -> "Region":
+def parse_region(text: str) -> Region:
     from hscube.regions import Region
 
     return Region.parse(text)

@@ -277,7 +277,7 @@ def solver(
     _keep(model, outcome, out, checkpoint)
 
 
-def _keep(model: "nn.Module", outcome: "Outcome", out: Path, checkpoint: Path) -> None:
+def _keep(model: nn.Module, outcome: Outcome, out: Path, checkpoint: Path) -> None:
     from restore.weights import save_weights
 
     save_weights(model, out)

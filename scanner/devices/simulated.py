@@ -25,10 +25,10 @@ _REPORT_DELAY_MS = 0.3  # the mean wait for Grbl to finish the line that it is p
 
 @dataclass(frozen=True)
 class SimulatedRig(Rig):
-    simulator: "Simulator"
+    simulator: Simulator
 
 
-def start(simulation: Simulation, data_dir: Path) -> "Simulator":
+def start(simulation: Simulation, data_dir: Path) -> Simulator:
     from firmware_sim.simulator import Simulator  # loads scipy, which the daemon does without
 
     return Simulator(simulation, data_dir)
@@ -54,7 +54,7 @@ def completed(config: Config, simulation: Simulation) -> Config:
     return Config(**sections | {name: getattr(config, name) for name in config.model_fields_set})
 
 
-def with_moved_panel(config: Config, simulator: "Simulator") -> Config:
+def with_moved_panel(config: Config, simulator: Simulator) -> Config:
     if config.panel.centre_deg != BELOW.centre_deg:
         return config
     return config.model_copy(update={"panel": config.panel.model_copy(update=simulator.panel._asdict())})

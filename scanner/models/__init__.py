@@ -1,6 +1,6 @@
 """The types that the other packages exchange: the request, the config, a scan's record, the verdict."""
 
-from scanner.models.base import Model, Strict, Tolerant, explain, validated
+from scanner.models.base import Strict, Tolerant, explain, validated
 from scanner.models.calibration import (
     CALIBRATION_STEPS,
     Calibration,
@@ -77,7 +77,6 @@ __all__ = [
     "Labels",
     "MethodComparison",
     "Mode",
-    "Model",
     "MotorsConfig",
     "NeedsUser",
     "NewLabels",

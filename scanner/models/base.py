@@ -1,13 +1,11 @@
 """The two kinds of model: strict for what users send, and tolerant for what is stored or answered."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hscube.errors import InputError
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class Tolerant(BaseModel):
@@ -33,7 +31,7 @@ def explain(error: ValidationError) -> str:
     return "; ".join(lines)
 
 
-def validated(model: type[Model], options: Mapping[str, Any]) -> Model:
+def validated[Model: BaseModel](model: type[Model], options: Mapping[str, Any]) -> Model:
     """Make `model` of the options that were given, or refuse them in one line."""
     try:
         return model(**{name: value for name, value in options.items() if value not in (None, ())})

@@ -37,7 +37,7 @@ class Labels(Tolerant):
     notes: str = ""
 
     @property
-    def labels(self) -> "Labels":
+    def labels(self) -> Labels:
         """The labels alone, of a model that extends them."""
         return Labels(**{name: getattr(self, name) for name in Labels.model_fields})
 

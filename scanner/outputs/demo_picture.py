@@ -57,7 +57,7 @@ def _spots(cube: Cube) -> Array:
     return np.column_stack(np.unravel_index(nearest, ndvi.shape)) + 2
 
 
-def _plot_spectra(axes: "Axes", cube: Cube, spots: Array) -> None:
+def _plot_spectra(axes: Axes, cube: Cube, spots: Array) -> None:
     for (row, col), colour in zip(spots, _SPOT_COLOURS, strict=True):
         axes.plot(cube.bands_nm, cube.values[row, col], color=colour, linewidth=0.7, alpha=0.85)
     axes.set(xlabel="Wavelength (nm)", xlim=cube.bands_nm[[0, -1]], ylim=(-0.1, 0.8))

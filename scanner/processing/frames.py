@@ -21,7 +21,7 @@ class Layers(NamedTuple):
     variance: Array
     flags: Array
 
-    def take(self, index: Array) -> "Layers":
+    def take(self, index: Array) -> Layers:
         return Layers(*(layer[index] for layer in self))
 
 
@@ -45,11 +45,11 @@ class CalibratedFrames:
     def layers(self) -> Layers:
         return Layers(self.values, self.variance, self.flags)
 
-    def take(self, index: Array) -> "CalibratedFrames":
+    def take(self, index: Array) -> CalibratedFrames:
         by_frame = ("time_s", "exposure_ms", "path_deg", "rows", "cols", *Layers._fields)
         return replace(self, **{name: getattr(self, name)[index] for name in by_frame})
 
-    def in_coarse_bands(self, has_white: Array) -> "CalibratedFrames":
+    def in_coarse_bands(self, has_white: Array) -> CalibratedFrames:
         """Average within each coarse band. One that holds a flagged channel has that channel's flags."""
         coarse_band_of = coarse_bands(self.wavelengths_nm)
         weights, starts = coarse_weights(coarse_band_of), np.unique(coarse_band_of, return_index=True)[1]

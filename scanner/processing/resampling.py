@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
@@ -26,7 +25,6 @@ _SIDE_LOBE = 0.06  # of the largest weight; a cubic spline's positive side lobes
 _MOST_THREADS = 4  # memory is the limit beyond this
 _SHIFT_STEP = 0.008  # pixels; bands whose shifts differ by less share their weights
 _MOST_GROUPS = 300  # bounds the time on a large grid
-Job = TypeVar("Job")
 
 
 class Spline:
@@ -92,7 +90,7 @@ def _weighted(weights: Array, source: Layers, spreading_weight: float = _SPREADI
     return Layers(new_values, new_variance, new_flags)
 
 
-def in_parallel(work: Callable[[Job], None], jobs: Iterable[Job]) -> None:
+def in_parallel[Job](work: Callable[[Job], None], jobs: Iterable[Job]) -> None:
     # On a busy laptop, BLAS threads that wait for each other take ten times as long over small products.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         list(pool.map(work, jobs))

@@ -15,16 +15,13 @@ from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
 from multiprocessing.context import SpawnContext
 from queue import SimpleQueue
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import psutil
 
 from hscube.errors import HsscanError
 from scanner.models import Stopped
 from scanner.service.outage import real_time_s
-
-Host = TypeVar("Host")
-Value = TypeVar("Value")
 
 POLL_S = 0.02
 NICENESS = 10
@@ -60,10 +57,10 @@ class _Result(NamedTuple):
     error: Exception | None = None
 
 
-class Child(Generic[Host]):
+class Child[Host]:
     """The parent's end. The child makes one `host`, and each call is a function of that host."""
 
-    def __init__(self, name: str, make_host: Callable[["Parent"], Host]) -> None:
+    def __init__(self, name: str, make_host: Callable[[Parent], Host]) -> None:
         self._name = name
         context = process_context()
         self._pipe, far_end = context.Pipe()
@@ -75,7 +72,7 @@ class Child(Generic[Host]):
     def is_alive(self) -> bool:
         return self._process.is_alive()
 
-    def call(
+    def call[Value](
         self,
         work: Callable[[Host], Value],
         patience: Patience,
@@ -128,7 +125,7 @@ class Child(Generic[Host]):
     def _receive(self) -> Any:
         try:
             return self._pipe.recv() if self._pipe.poll(POLL_S) else None
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self._process.join(1)
             raise ChildLost(f"{self._name} ended with status {self._process.exitcode}.") from None
 
@@ -136,7 +133,7 @@ class Child(Generic[Host]):
 class Parent:
     """The child's end."""
 
-    def __init__(self, pipe: "Connection[Any, Any]") -> None:
+    def __init__(self, pipe: Connection[Any, Any]) -> None:
         self._pipe = pipe
         self._sending = threading.Lock()
         self._stop = threading.Event()
@@ -181,7 +178,7 @@ def raise_priority() -> None:
             psutil.Process().nice(-NICENESS)
 
 
-def _serve(pipe: "Connection[Any, Any]", make_host: Callable[[Parent], Any]) -> None:
+def _serve(pipe: Connection[Any, Any], make_host: Callable[[Parent], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     parent = Parent(pipe)

@@ -12,14 +12,11 @@ from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from hscube.errors import HsscanError
 from scanner.models import QueueFull
 from scanner.service.child import lower_priority, process_context
-
-Arguments = ParamSpec("Arguments")
-Value = TypeVar("Value")
 
 MAX_WAITING = 32
 
@@ -35,7 +32,7 @@ class WorkerPool:
         self._turn = asyncio.Lock()  # so that the time limit counts from the start of a job
         self._waiting = 0
 
-    async def run(
+    async def run[**Arguments, Value](
         self, job: Callable[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Value:
         if self._waiting >= MAX_WAITING:
@@ -65,7 +62,7 @@ class WorkerPool:
             self._pool.shutdown(wait=False, cancel_futures=True)
             self._pool = None
 
-    async def _submit(self, job: Callable[[], Value]) -> Value:
+    async def _submit[Value](self, job: Callable[[], Value]) -> Value:
         if self._pool is None:
             context = process_context()
             far_end, self._lifeline = context.Pipe(duplex=False)
@@ -87,7 +84,7 @@ class WorkerPools:
             pool.close()
 
 
-def _prepare(lifeline: "Connection[Any, Any]", modules: list[str]) -> None:
+def _prepare(lifeline: Connection[Any, Any], modules: list[str]) -> None:
     """Start a worker. It ends at once when the daemon closes the other end of `lifeline`, or dies."""
 
     def end_with_the_daemon() -> None:

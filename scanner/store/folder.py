@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import h5py
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from hscube.atomic import discard_leftovers, replacing, replacing_together
 from hscube.cube import Cube
@@ -23,7 +23,6 @@ from scanner.models import (
     Conflict,
     Labels,
     MethodComparison,
-    Model,
     NotFound,
     Provenance,
     ScanRecord,
@@ -177,7 +176,7 @@ class ScanFolder:
     def save_record(self, record: ScanRecord) -> None:
         self._write_text(_RECORD, record.model_dump_json(indent=1))
 
-    def _read_json(self, name: str, model: type[Model]) -> Model | None:
+    def _read_json[Model: BaseModel](self, name: str, model: type[Model]) -> Model | None:
         path = self.path / name
         try:
             return model.model_validate_json(path.read_bytes().removeprefix(BOM_UTF8))
@@ -203,7 +202,7 @@ class ScanFolder:
                 with h5py.File(path, "r", locking=False) as file:
                     own_attrs = plain_attrs(file.attrs)
                 own = Provenance.model_validate(own_attrs)
-            except (OSError, KeyError, ValueError, RuntimeError):
+            except OSError, KeyError, ValueError, RuntimeError:
                 damaged[source] = f"{path} is damaged. Process the scan again."
                 continue
             if provenance is None:
@@ -244,7 +243,7 @@ class ScanFolder:
     def comparison(self) -> MethodComparison | None:
         try:
             return _COMPARISON_JSON.validate_json((self.path / _COMPARISON).read_bytes())
-        except (OSError, ValidationError):
+        except OSError, ValidationError:
             return None
 
     def files(self, results: Results) -> dict[str, Path]:

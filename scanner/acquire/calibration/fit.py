@@ -115,7 +115,7 @@ class Fit:
             columns += [is_on * (power - power[is_on].mean()) for power in (along_deg, along_deg**2)]
         return np.asarray(orth(np.column_stack(columns)))
 
-    def refitted(self, angles_deg: Array, known: Known) -> "Fit":
+    def refitted(self, angles_deg: Array, known: Known) -> Fit:
         """Fit these edge points, starting from here."""
         start, free = self.values, np.ones(len(self.values), bool)
         if known.wedge_deg:

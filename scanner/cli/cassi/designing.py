@@ -87,7 +87,7 @@ _shared = shared.stacked(
 
 
 @contextmanager
-def _resumable(out: Path, work: Path | None) -> Iterator["Stages"]:
+def _resumable(out: Path, work: Path | None) -> Iterator[Stages]:
     from cassi.stages import Stages
 
     own = out.resolve().with_name(f"{out.resolve().name}.cassi-stages")
@@ -113,11 +113,11 @@ def design(
     train: Path,
     method: str,
     out: Path,
-    system: "System",
+    system: System,
     response: str,
-    bands: "Array",
+    bands: Array,
     step: int,
-    wavelengths: "Array | None",
+    wavelengths: Array | None,
     work: Path | None,
     overwrite: bool,
     start: str | None,
@@ -175,9 +175,9 @@ def tables(
     literal: bool,
     optimise: tuple[str, ...],
     response: str,
-    bands: "Array",
+    bands: Array,
     step: int,
-    wavelengths: "Array | None",
+    wavelengths: Array | None,
     work: Path | None,
     overwrite: bool,
     **choices: Any,

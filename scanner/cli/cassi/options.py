@@ -18,7 +18,7 @@ class Number(click.FloatRange):
         return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
 
 
-def as_wavelengths(_context: click.Context, _option: click.Parameter, text: str | None) -> "Array | None":
+def as_wavelengths(_context: click.Context, _option: click.Parameter, text: str | None) -> Array | None:
     from hscube.bands import parse_wavelengths
 
     return None if text is None else parse_wavelengths(text)

@@ -27,7 +27,7 @@ _SIDE = click.IntRange(1, 8192)
 @options.seed
 @shared.overwrite
 def simulate(
-    cube: Path, name: str, out: Path, noise: float, wavelengths: "Array | None", seed: int, overwrite: bool
+    cube: Path, name: str, out: Path, noise: float, wavelengths: Array | None, seed: int, overwrite: bool
 ) -> None:
     """Photograph a cube or a scan's folder with a design, reconstruct it and score the result."""
     import cassi
@@ -75,7 +75,7 @@ def reconstruct(
     snapshot: Path,
     out: Path,
     mask_file: Path | None,
-    wavelengths: "Array | None",
+    wavelengths: Array | None,
     response: str,
     leftward: bool,
     smoothing: float,
