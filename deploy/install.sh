@@ -2,12 +2,11 @@
 # Install or upgrade the hsscan service on Linux. The config and the scans are kept.
 #   --wheelhouse DIR  use no network; make-wheelhouse.sh fills DIR
 #   --root DIR        put the files under DIR, and leave this system's users and services alone
-# PYTHON names the interpreter.
+# PYTHON names the interpreter, if python3.14 is not on the PATH.
 set -eu
 refuse() { echo "$*" >&2; exit 2; }
 
 here=$(cd "$(dirname "$0")" && pwd)
-python=${PYTHON:-python3}
 wheelhouse='' root=''
 while [ $# -gt 0 ]; do
     case "$1:${2:+given}" in
@@ -19,11 +18,16 @@ while [ $# -gt 0 ]; do
 done
 
 [ -n "$root" ] || [ "$(id -u)" = 0 ] || refuse "Run this with sudo."
-"$python" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
-    refuse "hsscan needs Python 3.11 or newer, with venv (Debian: python3-venv). PYTHON names another one."
+. "$here/find-python.sh"
+if [ -z "$root" ]; then
+    case $("$python" -c 'import os, sys; print(os.path.realpath(sys.executable))') in
+        /home/* | /root/*) refuse "$python lies in a home folder, which the service cannot see. PYTHON names another one." ;;
+    esac
+fi
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 if [ -z "$wheelhouse" ]; then
-    wheelhouse=$(mktemp -d)
-    trap 'rm -rf "$wheelhouse"' EXIT
+    wheelhouse=$work/wheelhouse
     sh "$here/make-wheelhouse.sh" "$wheelhouse" >/dev/null
 fi
 set -- "$wheelhouse"/hsscan-*.whl
@@ -31,10 +35,18 @@ set -- "$wheelhouse"/hsscan-*.whl
 
 umask 022
 venv="$root/opt/hsscan"
-pip_install() { "$venv/bin/python" -m pip --isolated install -q --no-index --find-links "$wheelhouse" "$@"; }
-[ -x "$venv/bin/python" ] || "$python" -m venv "$venv"
+pip_install() { "$into/bin/python" -m pip --isolated install -q --no-index --find-links "$wheelhouse" "$@"; }
+into=$venv
+if ! is_right_python "$venv/bin/python" pip; then # another Python's environment stays until the trial has passed
+    into=$work/trial
+    "$python" -m venv "$into"
+fi
 pip_install --dry-run "$1" # an incomplete wheelhouse must not stop a service that works
 if [ -z "$root" ] && systemctl is-active --quiet hsscan; then systemctl stop hsscan; fi
+if [ "$into" != "$venv" ]; then
+    into=$venv
+    "$python" -m venv --clear "$venv"
+fi
 pip_install "$1"
 pip_install --force-reinstall --no-deps "$1" # also when its version number is the same
 

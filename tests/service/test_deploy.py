@@ -10,6 +10,7 @@ import pytest
 from scanner.models import Config, load_config
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the installer is for Linux")
 
 
 def test_the_example_config_shows_the_defaults():
@@ -25,22 +26,29 @@ def test_systemd_accepts_the_unit_and_rates_it_hardened(tmp_path):
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=25", unit], check=True)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the installer is for Linux")
-def test_the_installer_works_from_a_wheelhouse_and_keeps_the_config(tmp_path):
-    def install():
-        command = ["sh", DEPLOY / "install.sh", "--wheelhouse", tmp_path, "--root", tmp_path / "root"]
-        return subprocess.run(command, env=os.environ | {"PYTHON": sys.executable}).returncode
+def install(wheelhouse, python=sys.executable):
+    command = ["sh", DEPLOY / "install.sh", "--wheelhouse", wheelhouse, "--root", wheelhouse / "root"]
+    return subprocess.run(command, env=os.environ | {"PYTHON": python}).returncode
 
-    assert install() == 2, "a wheelhouse with no hsscan in it"
-    with zipfile.ZipFile(tmp_path / "hsscan-1-py3-none-any.whl", "w") as wheel:  # the real one needs torch
-        wheel.writestr("hsscan-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: hsscan\nVersion: 1\n")
+
+def write_wheel(folder, requires=""):
+    """Stand in for the real one, which needs torch."""
+    with zipfile.ZipFile(folder / "hsscan-1-py3-none-any.whl", "w") as wheel:
+        metadata = f"Metadata-Version: 2.1\nName: hsscan\nVersion: 1\n{requires}"
+        wheel.writestr("hsscan-1.dist-info/METADATA", metadata)
         wheel.writestr("hsscan-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr("hsscan-1.dist-info/entry_points.txt", "[console_scripts]\nhsscan = os:getcwd\n")
         wheel.writestr("hsscan-1.dist-info/RECORD", "")
+
+
+@linux_only
+def test_the_installer_works_from_a_wheelhouse_and_keeps_the_config(tmp_path):
+    assert install(tmp_path) == 2, "a wheelhouse with no hsscan in it"
+    write_wheel(tmp_path)
     config = tmp_path / "root/etc/hsscan/config.toml"
     config.parent.mkdir(parents=True)
     config.write_text("# mine")
-    assert install() == 0
+    assert install(tmp_path) == 0
     assert config.read_text() == "# mine"
     for path in (
         "opt/hsscan/bin/hsscan",
@@ -48,3 +56,24 @@ def test_the_installer_works_from_a_wheelhouse_and_keeps_the_config(tmp_path):
         "etc/udev/rules.d/60-hsscan.rules",
     ):
         assert (tmp_path / "root" / path).exists()
+
+
+@linux_only
+def test_another_pythons_environment_is_rebuilt_but_only_from_a_whole_wheelhouse(tmp_path):
+    programs = tmp_path / "root/opt/hsscan/bin"
+    programs.mkdir(parents=True)
+    (programs / "python").symlink_to(shutil.which("false"))
+    (programs / "left-over").touch()
+    write_wheel(tmp_path, "Requires-Dist: numpy\n")
+    assert install(tmp_path) == 1
+    assert (programs / "left-over").exists()
+    write_wheel(tmp_path)
+    assert install(tmp_path) == 0
+    assert (programs / "hsscan").exists() and not (programs / "left-over").exists()
+
+
+@linux_only
+def test_the_installer_asks_for_the_projects_python(tmp_path, capfd):
+    assert install(tmp_path, python="false") == 2
+    version = (DEPLOY.parent / ".python-version").read_text().strip()
+    assert f"needs Python {version} " in capfd.readouterr().err
