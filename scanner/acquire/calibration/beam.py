@@ -19,7 +19,8 @@ from scanner.store import PanelPlace
 _BAND_EVERY_NM, _HALF_BAND_NM = 50, 15.0
 _BIN_PIXELS = 8  # about 2 nm, over which an edge moves by 0.002 degrees
 # Blue sees an edge about 0.2 degrees to one side of where it is aimed, and infrared as far to the other.
-_OFFSETS_DEG = np.arange(-0.54, 0.34, 0.03)
+_STEP_DEG = 0.03
+_OFFSETS_DEG = np.arange(-0.54, 0.34, _STEP_DEG)
 _USUAL_BORDER, _BORDER_WITHIN = 0.03, 0.02  # assumed reflectance; it counts only if no look is wholly on it
 _FAINTEST_COUNTS = 50.0  # in a band of the white
 _WORST_SIGMA_DEG = 0.02
@@ -109,4 +110,7 @@ def _fitted_width(band: _Profile) -> tuple[float, float]:
         fit = least_squares(residuals, values, args=(used, scatter), method="lm", ftol=1e-4)
         spread = float(fit.fun.std())
         values, scatter = fit.x, scatter * spread
-    return abs(float(values[0])), spread * float(np.sqrt(np.linalg.pinv(fit.jac.T @ fit.jac)[0, 0]))
+    width_deg = abs(float(values[0]))
+    if width_deg < _STEP_DEG:  # it can hide between two looks, where the fit stops at the widest that would
+        width_deg = min(width_deg, _STEP_DEG / 2)
+    return width_deg, spread * float(np.sqrt(np.linalg.pinv(fit.jac.T @ fit.jac)[0, 0]))
