@@ -2,7 +2,8 @@
 
 The data folder is a simulated rig's, 2 degrees out of true and then calibrated, with a dark, a flat field and
 three scans: `finished`, processed again with the panel files old.csv and then new.csv; `outdated`, paused,
-processed, resumed and paused again; and `paused`, a sweep.
+processed, resumed and paused again; and `paused`, a sweep. They saw format-1-scene.npz, that release's
+built-in crop, through a ray.
 """
 
 import json
@@ -13,6 +14,7 @@ import h5py
 import numpy as np
 import pytest
 
+from firmware_sim.controls import Controls
 from hscube.formats import read_cube
 from scanner.cli.main import run
 from scanner.processing.frames import calibrate_frames
@@ -65,6 +67,7 @@ def test_a_swept_frame_gets_its_path_and_a_blanked_one_is_left_out(tmp_path):
 def test_a_data_folder_lists_resumes_and_is_processed_again(tmp_path):
     unpack("format-1-data-folder.zip", tmp_path)
     calibration = json.loads((tmp_path / "references/rig.json").read_text())["pointing"]
+    Controls(tmp_path).change(scene=Path(__file__).with_name("format-1-scene.npz"), beam_deg=0)
     with Daemon(tmp_path) as daemon:
         paused, outdated, finished = daemon.http.get("/scans").json()
         assert [scan["name"] for scan in (paused, outdated, finished)] == ["paused", "outdated", "finished"]
@@ -91,4 +94,5 @@ def test_a_data_folder_lists_resumes_and_is_processed_again(tmp_path):
 
         new = daemon.wait_done(daemon.submit(mode="sweep"))
         assert new["provenance"]["flat_field"] and new["provenance"]["stored_dark"]
-        assert raw_of(daemon.folder(new["id"])).header.pointing.model_dump(mode="json") == calibration
+        pointing = raw_of(daemon.folder(new["id"])).header.pointing.model_dump(mode="json")
+        assert pointing == calibration | {"beam_deg": []}, "0.1.0 measured no beam"

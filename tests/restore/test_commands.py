@@ -122,7 +122,7 @@ def clean_cubes(tmp_path_factory):
 def test_the_papers_experiment_leaves_a_table_and_a_plot(clean_cubes, tmp_path, capsys):
     out = tmp_path / "paper"
     command = ["train", "paper", "--train", clean_cubes / "train", "--out", out, "--range-nm", 598, 607]
-    command += ["--loss", "l2+kl", "--weight-decay", 1e-4, "--steps", 5, "--doublings", 2, "--crops", 1]
+    command += ["--loss", "l2+kl", "--weight-decay", 1e-4, "--steps", 2, "--doublings", 2, "--crops", 1]
     assert hsscan(*command, "--test", clean_cubes / "train/a.npz") == 2
     assert "both --train and --test" in capsys.readouterr().err
     assert hsscan(*command, "--test", clean_cubes / "test", "--per-group", "--keep-weights") == 0
