@@ -34,10 +34,11 @@ class SimulatedCamera:
         angles_deg = view.prism_angles_deg(self._shaft_steps(now_s, now_s))
         daylight = view.daylight(now_s - FRAME_S, now_s)
         sharp = np.zeros_like(view.beam_deg)  # the beam's width is the fibre's, and the camera has none
+        bands: Array = np.searchsorted(view.scene.wavelengths_nm, _COLOURS_NM)
         colours = [
             view.seen(*trace(angles_deg, simulation.wedge_deg, view.index[band], ray), band, sharp)
             * daylight[band]
-            for band in np.searchsorted(view.scene.wavelengths_nm, _COLOURS_NM)
+            for band in bands
         ]
         light = np.reshape(colours, (3, _RAYS_PER_SIDE**2, ROWS, COLS)).mean(axis=1)
         levels = 255 * (_WHITE_LEVEL * np.moveaxis(light, 0, -1)) ** (1 / _GAMMA)

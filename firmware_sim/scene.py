@@ -32,8 +32,8 @@ def load_scene(scene: Cube | Path | str) -> Cube:
         raise InputError(
             f"The scene needs {count:,} values, and the limit is {MAX_VALUES:,}. Crop or bin it."
         )
-    values = cube.values / np.iinfo(cube.values.dtype).max if cube.values.dtype.kind == "u" else cube.values
-    values = np.maximum(np.nan_to_num(values.astype(np.float32), posinf=0), 0)
+    scaled = cube.values / np.iinfo(cube.values.dtype).max if cube.values.dtype.kind == "u" else cube.values
+    values: Array = np.asarray(np.maximum(np.nan_to_num(scaled.astype(np.float32), posinf=0), 0))
     if (typical := np.median(values[:: 1 + rows // 64, :: 1 + cols // 64])) > 2:
         raise InputError(f"A scene holds reflectance from 0 to 1, but this one's median is {typical:g}.")
     return Cube(values, cube.bands_nm)

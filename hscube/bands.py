@@ -81,7 +81,7 @@ def band_edges(wavelengths_nm: Array) -> tuple[Array, Array]:
 def _overlaps_nm(wavelengths_nm: Array, centre_nm: float, width_nm: float) -> Array:
     starts, ends = band_edges(wavelengths_nm)
     overlaps = np.minimum(ends, centre_nm + width_nm / 2) - np.maximum(starts, centre_nm - width_nm / 2)
-    return np.where(overlaps > 1e-9, overlaps, 0)
+    return np.asarray(np.where(overlaps > 1e-9, overlaps, 0))
 
 
 def covers(wavelengths_nm: Array, centre_nm: float, width_nm: float) -> bool:

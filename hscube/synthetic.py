@@ -64,7 +64,8 @@ def _palette(spectra: Array, rng: np.random.Generator) -> Array:
     paints = 0.02 + 0.8 / (
         1 + np.exp(rng.normal(0.5, 1, (count, 1)) + 2.5 * smooth_curves(count, bands, rng))
     )
-    return np.where(rng.random((count, 1)) < rng.choice([0.0, 0.3, 1.0]), paints, natural).astype(np.float32)
+    painted = rng.random((count, 1)) < rng.choice([0.0, 0.3, 1.0])
+    return np.asarray(np.where(painted, paints, natural), np.float32)
 
 
 def _texture(rows: int, cols: int, rng: np.random.Generator) -> Array:

@@ -70,7 +70,7 @@ class ComponentNet(nn.Module):
         self.up = nn.ConvTranspose2d(coarse_width, width, 2, stride=2)
         self.exit = _convolution(width, 2, 1)
         self.exit.weight.data *= 0.1
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, inputs: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
         """Return the noise and the log variance of its error, each (component, row, col).

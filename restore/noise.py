@@ -117,11 +117,11 @@ def _variance_correction(observed: Array, expected: Array, bins: Bins) -> Array:
     """
     known = np.isfinite(observed)
     ratio = np.where(known, observed / expected, 0)
-    scatter = _DIFFERENCE_SCATTER / bins.size / np.maximum(known.sum(axis=0), 1)
+    band_scatter = _DIFFERENCE_SCATTER / bins.size / np.maximum(known.sum(axis=0), 1)
     shared = np.where(known.any(axis=0), _band_means(ratio, known), 1)
     everywhere = shared.mean()
     shared = everywhere + (shared - everywhere) * _wiener_gain(
-        np.mean((shared - everywhere) ** 2), 2 * scatter.mean()
+        np.mean((shared - everywhere) ** 2), 2 * band_scatter.mean()
     )
     shared = np.maximum(shared, 1e-3).astype(np.float32)
 

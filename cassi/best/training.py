@@ -128,7 +128,7 @@ def optimise_mask(prior: Array, camera: Camera, shots: int, noise_std: float, st
     optimiser = torch.optim.Adam([grey], lr=0.15)
     for step in trange(steps, desc="mask", mininterval=1):
         sensing = torch.einsum("krcl,vl->rckvl", grey[:, :, cells], response).flatten(2, 3)
-        corners = rng.integers(PERIOD, size=(_MASK_PATCHES_PER_STEP, 2))
+        corners = rng.integers(PERIOD, size=(_MASK_PATCHES_PER_STEP, 2)).tolist()
         errors = [_expected_error(moments, window(sensing, r, c, _MASK_PATCH), noise_std) for r, c in corners]
         optimiser.zero_grad()
         torch.autograd.backward(torch.stack(errors).log().mean())

@@ -158,7 +158,7 @@ def _numbers(header: Header, data: Path) -> Array:
     check_size(shape)
     axes = INTERLEAVES[interleave]
     flat = np.fromfile(data, dtype, math.prod(shape), offset=offset)
-    return flat.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
+    return flat.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes).tolist())
 
 
 def _wavelengths(header: Header) -> Array | None:

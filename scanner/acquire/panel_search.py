@@ -70,7 +70,7 @@ def _within_reach(probe: Probe, directions_deg: Array) -> bool:
 
 def inward_steps(centre_deg: ArrayLike) -> Array:
     """Return the two unit steps toward the axis, whose edges are sure to be within reach."""
-    return np.diag(np.where(np.greater(centre_deg, 0), -1.0, 1.0))
+    return np.diag(np.where(np.asarray(centre_deg) > 0, -1.0, 1.0))
 
 
 def _edge_probes(place: PanelPlace) -> Array:

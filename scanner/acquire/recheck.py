@@ -59,8 +59,11 @@ def in_known_light(raw: RawScan) -> Array:
     frames = frames[~np.isin(frames["segment"], raw.segments_with(EventName.PANEL_WAS_SHADED))]
     if not len(frames):
         return np.asarray(frames)
-    opened_s = whites["time_s"][np.searchsorted(whites["time_s"], frames["time_s"][0]) - 1]
-    return np.asarray(frames[frames["time_s"] < opened_s + _SAME_LIGHT_S])
+    first_s, whites_s = frames["time_s"][0], whites["time_s"]
+    opening = np.searchsorted(whites_s, first_s) - 1
+    opened_s = whites_s[opening]
+    early = frames["time_s"] < opened_s + _SAME_LIGHT_S
+    return np.asarray(frames[early])
 
 
 def recheck(probe: Probe, raw: RawScan, frames: Array, count: int, white: Reading) -> Recheck:
@@ -108,7 +111,8 @@ def _clipped(signal: Array, signals: Signals, frames: Array) -> Array:
     """Clip a signal just under the frames' saturation, so that saturated values (NaN) can be compared."""
     info = signals.detector.info
     ceiling = _CLIPPING_SHARE * info.saturation_counts * info.counts_scale / frames["exposure_ms"]
-    return np.asarray(np.fmin(signal, ceiling[:, None]))
+    clipped = np.fmin(signal, ceiling[:, None])
+    return np.asarray(clipped)
 
 
 def _broad(signals: Signals, frames: Array) -> Array:

@@ -148,9 +148,9 @@ class Sweeper:
             self._recorder.add_swept(row, readings)
         yield
         self._refine_period(np.diff(received_s[max(ready[0] - 1, 0) : ready[-1] + 1]))
-        forgotten = max(ready[-1] + 1 - _CONTEXT_FRAMES, 0)
+        forgotten = max(int(ready[-1]) + 1 - _CONTEXT_FRAMES, 0)
         del self._frames[:forgotten]
-        self._placed = ready[-1] + 1 - forgotten
+        self._placed = int(ready[-1]) + 1 - forgotten
 
     def _refine_period(self, intervals_s: Array) -> None:
         self._intervals_s += intervals_s.tolist()

@@ -29,16 +29,16 @@ class Grid(Tolerant):
         return self.cols * self.pitch_deg, self.rows * self.pitch_deg
 
     def u_at(self, col: Array) -> Array:
-        return self.centre_deg[0] + (col - (self.cols - 1) / 2) * self.pitch_deg
+        return np.asarray(self.centre_deg[0] + (col - (self.cols - 1) / 2) * self.pitch_deg)
 
     def v_at(self, row: Array) -> Array:
-        return self.centre_deg[1] - (row - (self.rows - 1) / 2) * self.pitch_deg
+        return np.asarray(self.centre_deg[1] - (row - (self.rows - 1) / 2) * self.pitch_deg)
 
     def col_at(self, u_deg: Array) -> Array:
-        return (u_deg - self.centre_deg[0]) / self.pitch_deg + (self.cols - 1) / 2
+        return np.asarray((u_deg - self.centre_deg[0]) / self.pitch_deg + (self.cols - 1) / 2)
 
     def row_at(self, v_deg: Array) -> Array:
-        return (self.centre_deg[1] - v_deg) / self.pitch_deg + (self.rows - 1) / 2
+        return np.asarray((self.centre_deg[1] - v_deg) / self.pitch_deg + (self.rows - 1) / 2)
 
     @property
     def directions_deg(self) -> Array:

@@ -26,7 +26,7 @@ _NEARBY_CUTS = np.linspace(-0.1, 0.1, 7)  # in legs
 
 
 def in_steps(angles_deg: Array, limits: MotionLimits) -> Array:
-    return np.round(angles_deg * limits.steps_per_deg) / limits.steps_per_deg
+    return np.asarray(np.round(angles_deg * limits.steps_per_deg) / limits.steps_per_deg)
 
 
 def cut_into_legs(

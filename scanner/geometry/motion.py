@@ -32,7 +32,7 @@ def move_seconds(travel_deg: Array, limits: MotionLimits) -> Array:
     speed, acceleration = limits.speed_deg_s, limits.acceleration_deg_s2
     reaches_top_speed = travel_deg > speed**2 / acceleration
     cruising_s = travel_deg / speed + speed / acceleration
-    return np.where(reaches_top_speed, cruising_s, 2 * np.sqrt(travel_deg / acceleration))
+    return np.asarray(np.where(reaches_top_speed, cruising_s, 2 * np.sqrt(travel_deg / acceleration)))
 
 
 def within_acceleration(speeds_squared: Array, gain: Array) -> Array:
@@ -98,7 +98,7 @@ class Timeline:
 
     def locate(self, angles_deg: Array, earliest_s: float, latest_s: float) -> tuple[float, float]:
         """Return the time in this span at which the path is nearest these angles, and how near."""
-        first, last = np.searchsorted(self.corner_times_s, [earliest_s, latest_s])
+        first, last = np.searchsorted(self.corner_times_s, [earliest_s, latest_s]).tolist()
         first = min(max(first - 1, 0), len(self._lengths) - 1)
         legs = slice(first, max(last, first + 1))
         offsets = angles_deg - self.corners_deg[:-1][legs]

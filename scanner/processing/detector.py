@@ -101,7 +101,8 @@ class Signals:
         return np.asarray(offsets.mean() + times_s * (times_s @ offsets) / (times_s @ times_s + ridge))
 
     def _places(self, records: Array) -> Array:
-        return np.asarray(np.searchsorted(self._raw.records["time_s"], records["time_s"]))
+        all_s, own_s = self._raw.records["time_s"], records["time_s"]
+        return np.asarray(np.searchsorted(all_s, own_s))
 
     @property
     def offset_noise(self) -> float:

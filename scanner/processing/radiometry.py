@@ -168,7 +168,7 @@ class Radiometry:
         """
         if self.other_white:
             frames, exposure_ms = len(self.other_white.counts), self.other_white.summary.exposure_ms
-            dark, excess = self.signals.offset_noise / np.sqrt(frames) / exposure_ms, 0.0
+            dark, excess = float(self.signals.offset_noise / np.sqrt(frames) / exposure_ms), 0.0
         else:
             whites = self.raw.whites
             shares = self._interpolated(np.eye(len(whites)), records).mean(axis=0)

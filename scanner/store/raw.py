@@ -151,7 +151,8 @@ class RawScan:
         table, current = self.table, self.readable.copy()
         # Such a pixel is measured again into the same cell, so only a done cell's last records describe it.
         pixels = np.flatnonzero(current & (table["kind"] == FrameKind.PIXEL))[::-1]
-        last = pixels[np.unique(self._cell_numbers(table[pixels]), return_index=True)[1]]
+        _, latest = np.unique(self._cell_numbers(table[pixels]), return_index=True)
+        last = pixels[latest]
         current[pixels] = False
         current[last] = self.done[table["row"][last], table["col"][last]]
         damaged = ~self.readable
@@ -168,7 +169,8 @@ class RawScan:
     def damaged_scene(self) -> Array:
         """The records of the scene's frames whose counts are damaged."""
         damaged = self.table[self._usable_and_damaged[1] & self.readable]
-        return np.asarray(damaged[damaged["kind"] != FrameKind.WHITE])
+        of_scene = damaged["kind"] != FrameKind.WHITE
+        return np.asarray(damaged[of_scene])
 
     @cached_property
     def records(self) -> Array:
@@ -226,7 +228,8 @@ class RawScan:
 
     @cached_property
     def scene(self) -> Array:
-        return np.asarray(self.records[self.records["kind"] != FrameKind.WHITE])
+        of_scene = self.records["kind"] != FrameKind.WHITE
+        return np.asarray(self.records[of_scene])
 
     def in_steady_light(self, records: Array) -> Array:
         """Return whether each frame's white can be trusted."""
@@ -234,7 +237,7 @@ class RawScan:
         if self.header.request.white == "target":  # the light was not watched, and the verdict says so
             return np.isin(records["segment"], whites["segment"])
         following = np.searchsorted(whites["time_s"], records["time_s"])
-        return np.asarray(np.append(whites["steady"], 0)[following] == 1)
+        return np.asarray(np.append(whites["steady"] == 1, False)[following])
 
     @property
     def duration_s(self) -> float:

@@ -174,8 +174,10 @@ def read_white(path: Path) -> StoredWhite:
     raw = ScanFolder(path).raw()
     if not len(whites := raw.whites) or whites["segment"][0] in raw.segments_with(EventName.PANEL_WAS_SHADED):
         raise InputError(f"The scan in {path} has no usable white.")
-    following_s = raw.scene["time_s"][raw.scene["time_s"] > whites["time_s"][0]].min(initial=np.inf)
-    whites = whites[(whites["time_s"] < following_s) & (whites["exposure_ms"] == whites["exposure_ms"][0])]
+    first, scene_s = whites[0], raw.scene["time_s"]
+    following_s = scene_s[scene_s > first["time_s"]].min(initial=np.inf)
+    opening = (whites["time_s"] < following_s) & (whites["exposure_ms"] == first["exposure_ms"])
+    whites = whites[opening]
     counts, info = raw.counts(whites), raw.spectrometer_info
     summary = WhiteSummary(
         kind=raw.header.request.white,
