@@ -91,5 +91,5 @@ class _Normal(torch.autograd.Function):
 
 
 def _normal(equations: Equations, scenes: Tensor) -> Tensor:
-    product: Tensor = _Normal.apply(equations, scenes)  # type: ignore[no-untyped-call]
+    product: Tensor = _Normal.apply(equations, scenes)
     return product

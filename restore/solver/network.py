@@ -38,7 +38,7 @@ class Start(NamedTuple):
     context: Tensor  # (window, feature, cell, cell)
 
     @classmethod
-    def of(cls, problem: Problem) -> "Start":
+    def of(cls, problem: Problem) -> Start:
         window, equations = problem.window, problem.equations
         nothing, stiffness = torch.zeros_like(equations.evidence), torch.full([COMPONENTS], _LINEAR_STIFFNESS)
         scenes = correction(equations, window.cells, nothing, stiffness, _LINEAR_STEPS, _ENOUGH)
@@ -114,7 +114,7 @@ class SceneNet(nn.Module):
         super().__init__()
         self.stages = nn.ModuleList(_Stage() for _ in range(_STAGES))
         self.log_stiffness = nn.Parameter(torch.zeros(_STAGES - 1, COMPONENTS))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, start: Start, mirrored: Sequence[int] = ()) -> tuple[Tensor, Tensor]:
         """Return the scenes, and the log variances of their errors by cell.

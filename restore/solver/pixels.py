@@ -26,7 +26,7 @@ class Pixels(NamedTuple):
     aside: Tensor  # (window, band, row, col): from 0 where a band looked at the pixel, to 1 far from it
 
     @classmethod
-    def of(cls, problem: Problem, down: Array, across: Array) -> "Pixels":
+    def of(cls, problem: Problem, down: Array, across: Array) -> Pixels:
         window, frames, axes = problem.window, problem.frames, list(enumerate((down, across)))
         shifts = np.multiply.outer(frames.magnification - 1, np.hypot(down[:, None], across))
         parts = (

@@ -83,7 +83,7 @@ class _Sparse(NamedTuple):
     starts: Tensor
 
     @classmethod
-    def of(cls, matrix: csr_array) -> "_Sparse":
+    def of(cls, matrix: csr_array) -> _Sparse:
         return cls(
             tensor(matrix.data), *(torch.from_numpy(each).int() for each in (matrix.indices, matrix.indptr))
         )
@@ -113,7 +113,7 @@ class Sight(NamedTuple):
     spreading: _Sparse  # its transpose
 
     @classmethod
-    def of(cls, frames: Frames, window: Window) -> "Sight":
+    def of(cls, frames: Frames, window: Window) -> Sight:
         start, middle, end = np.moveaxis(frames.paths * window.nodes_per_cell, 1, 0)[:, :, None]
         moments = _MOMENTS[:, None]
         along = middle + (end - start) / 2 * moments + ((start + end) / 2 - middle) * moments**2
@@ -138,7 +138,7 @@ class Sight(NamedTuple):
         )
 
     @classmethod
-    def joined(cls, sights: Sequence["Sight"]) -> "Sight":
+    def joined(cls, sights: Sequence[Sight]) -> Sight:
         """Return one operator for windows of one size. Their frames follow each other."""
         rows, cols = max(each.down.shape[2] for each in sights), max(each.across.shape[2] for each in sights)
         blocks = []

@@ -92,7 +92,7 @@ class CanopySource:
             scene = _view(cube, side, log_uniform(rng, 0.6, 3) / FINE, rng)
             scene = scene.clip(0) ** np.float32(log_uniform(rng, 0.8, 1.25))
         else:
-            per_cell = rng.choice([1, 1, 2])
+            per_cell = int(rng.choice([1, 1, 2]))
             library = np.vstack(
                 [self.leaves[rng.integers(len(self.leaves), size=len(self.soils))], self.soils]
             )

@@ -26,7 +26,7 @@ class Examples(NamedTuple):
     target: Tensor  # (window, band, row, col): what the components can hold of the truth
 
     @classmethod
-    def one(cls, source: CanopySource, rng: np.random.Generator) -> "Examples":
+    def one(cls, source: CanopySource, rng: np.random.Generator) -> Examples:
         scan = simulated_scan(source, rng)
         problem = Problem(scan.frames, scan.window)
         mean = problem.mean[:, None, None]
