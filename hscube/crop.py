@@ -106,7 +106,8 @@ class _Canopy:
         self.material[near][on_leaf] = material
         self.second_share[near][on_leaf] = np.maximum(0.8 * midrib, 0.25 * ribs)[on_leaf]
         self.light[near][on_leaf] = light[on_leaf]
-        self.shade[near] = np.where(on_leaf, 0, np.maximum(self.shade[near], shadow))
+        shade = np.maximum(self.shade[near], shadow)
+        self.shade[near] = shade * ~on_leaf
 
 
 def _plant(

@@ -53,4 +53,5 @@ def _rims(glints: Array, means: Array) -> Array:
         return glints
     beside = scipy.ndimage.maximum_filter(glints, (3, 3, 1))
     usual = np.quantile(np.where(beside, 0, means), _USUAL_SHARE, axis=(0, 1))
-    return np.asarray(beside & (means > np.maximum(_RIM_CONTRAST * usual, _DIMMEST_RIM)))
+    bright = means > np.maximum(_RIM_CONTRAST * usual, _DIMMEST_RIM)
+    return np.asarray(beside & bright)

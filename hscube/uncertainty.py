@@ -48,7 +48,8 @@ def variance_of_mean(
     for many, and an interpolation between them. Where k < 1, neighbours make up for each other's errors,
     except across the region's edge, whose length goes as sqrt(count).
     """
-    sharing = np.maximum(pooled / np.maximum(local, 1e-30), 1e-6)
+    ratio = pooled / np.maximum(local, 1e-30)
+    sharing = np.maximum(ratio, 1e-6)
     at_the_edge = np.maximum(1 - sharing, 0) * (np.sqrt(count) - 1) / count / count
     return np.asarray(detector / count + local * (sharing / (count - 1 + sharing) + at_the_edge) + shared)
 
@@ -85,7 +86,8 @@ class MapError:
     @property
     def own_sigma(self) -> Array:
         """Each pixel's own error, without what all share and what its neighbours make up for."""
-        return np.asarray(np.sqrt(self.detector + np.minimum(self.local, self.pooled)))
+        variance = self.detector + np.minimum(self.local, self.pooled)
+        return np.asarray(np.sqrt(variance))
 
     def sigma_of_mean(self, pixels: Array) -> float:
         """Return one sigma of the mean under a (row, col) mask, or NaN if that is empty."""

@@ -108,7 +108,8 @@ class FeatureSearch:
     def _box_std(self, rows: Array | int, cols: Array | int) -> Array:
         """Return the noise of a box's sum. n values with neighbour correlation r give n + 2 r (n - 1)."""
         down, across = self._correlation
-        return np.asarray(np.sqrt((rows + 2 * down * (rows - 1)) * (cols + 2 * across * (cols - 1))))
+        variance = (rows + 2 * down * (rows - 1)) * (cols + 2 * across * (cols - 1))
+        return np.asarray(np.sqrt(variance))
 
     def _peaks(self, most: int) -> Iterator[tuple[float, float, Feature]]:
         """Yield the strongest responses of each size of filter: (sigmas, the sigmas needed, where)."""

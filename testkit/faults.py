@@ -63,6 +63,7 @@ def killed_device_process(daemon, start):
 
 
 def killed_worker(daemon, start):
+    until(lambda: daemon.health()["worker"] == "ready")  # the daemon itself ends one that is comparing
     worker = daemon.child("restoration worker")
     worker.suspend()  # so that it dies with this scan in its hands
     try:

@@ -91,7 +91,8 @@ class Experiment:
         )
         short = np.where(np.isfinite(long), short, np.nan)
         short_mean, long_mean = np.nanmean(short, axis=0), np.nanmean(long, axis=0)
-        slope = np.nanmean((short - short_mean) * (long - long_mean), axis=0) / np.nanvar(short, axis=0)
+        products = (short - short_mean) * (long - long_mean)
+        slope = np.nanmean(products, axis=0) / np.nanvar(short, axis=0)
         outputs = {
             "input": [each for each, _ in self._test],
             "per-band affine fit": [long_mean + slope * (each - short_mean) for each, _ in self._test],
@@ -106,7 +107,8 @@ class Experiment:
         outputs = [np.empty_like(short) for short, _ in self._test]
         outcomes = []
         for groups in [[each] for each in self._groups] if protocol.per_group else [self._groups]:
-            label = f"{run} {self._nm[groups[0][0]]:.0f} nm" if protocol.per_group else str(run)
+            first_band = int(groups[0][0])
+            label = f"{run} {self._nm[first_band]:.0f} nm" if protocol.per_group else str(run)
             torch.manual_seed(0)
             model = build(run.network, run.loss, protocol.doublings).to(best_device())
             outcomes.append(self._train(model, run, groups, protocol, label))

@@ -28,7 +28,8 @@ class Pixels(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, down: Array, across: Array) -> Pixels:
         window, frames, axes = problem.window, problem.frames, list(enumerate((down, across)))
-        shifts = np.multiply.outer(frames.magnification - 1, np.hypot(down[:, None], across))
+        from_axis = np.hypot(down[:, None], across)
+        shifts = np.multiply.outer(frames.magnification - 1, from_axis)
         parts = (
             problem.shapes,
             problem.mean[:, None, None],

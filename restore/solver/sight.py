@@ -39,7 +39,8 @@ class Window:
 
     @cached_property
     def radial_frequencies(self) -> Array:
-        return np.asarray(np.hypot(self.frequencies(0)[:, None], self.frequencies(1)))
+        down, across = self.frequencies(0)[:, None], self.frequencies(1)
+        return np.asarray(np.hypot(down, across))
 
     def cosines(self, axis: int, places: Array) -> Array:
         """Return (..., place, frequency)."""
@@ -161,7 +162,8 @@ class Sight(NamedTuple):
 
     def adjoint(self, frames: Tensor) -> Tensor:
         windows, bands, rows = self.down.shape[:3]
-        nodes = self.spreading.times(frames).view(windows, -1, bands).mT.contiguous().unflatten(2, (rows, -1))
+        spread = self.spreading.times(frames).view(windows, -1, bands)
+        nodes = spread.mT.contiguous().view(windows, bands, rows, -1)
         return self.down.mT @ (nodes @ self.across) * self.beams
 
 

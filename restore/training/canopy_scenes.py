@@ -110,7 +110,8 @@ class CanopySource:
         view = _view(photograph, side, log_uniform(rng, 2.5, 10) / FINE, rng)
         colours, plants = view[..., :3] + 1e-3, view[..., 3]
         brightness = colours @ rng.dirichlet([1, 4, 1]).astype(np.float32)
-        hue = np.log(colours[..., 0] / colours[..., 1])
+        red, green = colours[..., 0], colours[..., 1]
+        hue = np.log(red / green)
         hue = (hue - hue.mean()) / (hue.std() + 1e-3)
         soils = self.soils[rng.integers(len(self.soils), size=3)]
         soils = soils * (log_uniform(rng, 0.1, 0.45) / soils.mean(axis=1, keepdims=True))

@@ -112,7 +112,8 @@ def _search(probe: Probe, hints: list[tuple[float, float]]) -> Array:
         if pitch_deg == _SURVEY_PITCH_DEG:
             fits &= rivals < len(hints)
         if fits.any() and again.max() * probe.glance_ms > 100:
-            return np.asarray(directions[rivals[np.argmax(whiteness * fits)]])
+            whitest = int(rivals[np.argmax(whiteness * fits)])
+            return np.asarray(directions[whitest])
     raise NeedsUser(
         f"No white panel was found within {reach_deg:.1f} degrees of the axis. Take off the lens cap and see "
         f"that the panel is lit, at least {SMALLEST_PANEL_DEG:g} degrees wide and has a dark border."

@@ -136,9 +136,9 @@ def _distances(values: Array, variance: Array, materials: list[_Material]) -> Ar
         part = slice(start, start + _MAX_FITTED)
         expected = np.tensordot(amounts[part] ** 2, covariances, 1) + means.T @ means
         expected += variance[part, None] * np.eye(values.shape[1])
-        squares[part] = np.sum(
-            residuals[part] * np.linalg.solve(expected, residuals[part, :, None])[..., 0], axis=1
-        )
+        own = residuals[part]
+        weighted = np.linalg.solve(expected, own[..., None])
+        squares[part] = np.vecdot(own, weighted[..., 0])
     return np.asarray(np.cbrt(squares / (values.shape[1] - len(materials))))
 
 

@@ -88,7 +88,8 @@ def _leg_lengths(moves_deg: Array, seconds: Array, longest_s: float, limits: Mot
     braking_deg = _longest_braking_over(np.cumsum(lengths), speeds**2 / (2 * acceleration))
     shortest = np.maximum(speeds * read_s, braking_deg / _QUEUED_LEGS)
     longest = np.minimum(wanted * longest_s, _LONGEST_TURN_DEG / larger_share)
-    return np.asarray(np.maximum(shortest, np.minimum(corner / (speeds * curvature), longest)))
+    lengths_deg: Array = np.minimum(corner / (speeds * curvature), longest)
+    return np.asarray(np.maximum(shortest, lengths_deg))
 
 
 def _longest_braking_over(places_deg: Array, braking_deg: Array) -> Array:

@@ -102,8 +102,9 @@ class Timeline:
         first = min(max(first - 1, 0), len(self._lengths) - 1)
         legs = slice(first, max(last, first + 1))
         offsets = angles_deg - self.corners_deg[:-1][legs]
-        along = np.clip(np.sum(offsets * self._headings[legs], axis=1), 0, self._lengths[legs])
-        misses = np.linalg.norm(offsets - along[:, None] * self._headings[legs], axis=1)
+        headings, lengths = self._headings[legs], self._lengths[legs]
+        along = np.vecdot(offsets, headings).clip(0, lengths)
+        misses = np.linalg.norm(offsets - along[:, None] * headings, axis=1)
         best = misses.argmin()
         distance = self._corner_distances[first + best] + along[best]
         return float(np.interp(distance, self._distances, self._times_s)), float(misses[best])

@@ -88,8 +88,8 @@ def calibrate_frames(
             flags |= (saturated & (at_least > MAX_MATTE_REFLECTANCE) & radiometry.has_white) * FlagBits(
                 Flag.GLINT
             )
-    middle_deg = records["angles_deg"]
-    start_deg, end_deg = (middle_deg + records["turn_deg"][:, end] for end in (0, 1))
+    middle_deg, turns_deg = records["angles_deg"], records["turn_deg"]
+    start_deg, end_deg = (middle_deg + turns_deg[:, end] for end in (0, 1))
     return CalibratedFrames(
         spectrometer=radiometry.raw.spectrometer,
         quantity=quantity,

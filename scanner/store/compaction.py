@@ -74,7 +74,8 @@ def _write_frames(file: h5py.File, raw: RawScan) -> None:
     in_slots = np.flatnonzero(table["kind"] != FrameKind.PIXEL)
     old_slots, pixels = table["slot"][in_slots], raw.slot_counts.shape[1]
     cells = _cells_holding(raw, table[in_slots])
-    others = raw.slot_counts[old_slots[cells < 0]]
+    own_slots = old_slots[cells < 0]
+    others = raw.slot_counts[own_slots]
     shares_cells = bool((cells >= 0).any())
     cell_count = raw.done.size if shares_cells else 0
     table["slot"][in_slots] = np.where(cells >= 0, cells, cell_count + np.cumsum(cells < 0) - 1)
