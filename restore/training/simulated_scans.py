@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.signal import lfilter
 
 from hscube.cube import Array
 from hscube.light import detected_sun
@@ -49,18 +50,24 @@ def simulated_scan(source: CanopySource, rng: np.random.Generator) -> SimulatedS
     nothing = np.zeros((len(paths), len(BANDS_NM)), np.float32)
     frames = Frames(nothing, nothing, paths, _MAGNIFICATION, beam * (1 + widening), beam, pitch)
 
-    errors = rng.standard_t(6, (len(paths), 1, 2)) * np.array(
-        [0.008, 0.008 + swept * pitch * rng.uniform(0.01, 0.07)]
-    )
+    errors = 0.008 * rng.standard_t(6, (len(paths), 1, 2))
+    if swept:
+        errors[:, 0, 1] += pitch * rng.uniform(0.02, 0.08) * _timing_errors(len(paths), rng)
     clean = Sight.of(replace(frames, paths=paths + errors), sharp)(tensor(scene)).numpy()
     # From a dim 4 ms to a bright 200 ms, of which sweeps mostly take the shorter.
     peak_counts = (
-        log_uniform(rng, 500, 8000) if rng.random() < 0.2 + 0.65 * swept else log_uniform(rng, 5e3, 6e4)
+        log_uniform(rng, 200, 4000) if rng.random() < 0.25 + 0.65 * swept else log_uniform(rng, 4e3, 6e4)
     )
     variance = noise_variance(clean, peak_counts * detected_sun(BANDS_NM)) / _CHANNELS_PER_BAND
     values = clean + np.sqrt(variance) * rng.standard_normal(clean.shape, np.float32)
     truth = sharp.read(scene * sharp.beam(beam), *pixels)
     return SimulatedScan(replace(frames, values=values, variance=variance), window, pixels, truth)
+
+
+def _timing_errors(count: int, rng: np.random.Generator) -> Array:
+    """Return unit errors along a sweep. The tracker's change slowly, so a stretch of a row shares one."""
+    kept = rng.uniform(0.85, 0.97)
+    return np.asarray(lfilter([np.sqrt(1 - kept**2)], [1, -kept], rng.standard_normal(count)))
 
 
 def _stepped(first: Array, pitch: float, rng: np.random.Generator) -> Array:
@@ -71,7 +78,7 @@ def _stepped(first: Array, pitch: float, rng: np.random.Generator) -> Array:
 
 def _swept(first: Array, pitch: float, rng: np.random.Generator) -> Array:
     """Rows at a pixel a frame or a little more, but slower where they pass the axis."""
-    slow_within, speed, paths = rng.uniform(0.5, 22), pitch * max(rng.uniform(0.5, 1.3), 1), []
+    slow_within, speed, paths = rng.uniform(0.5, 22), pitch * max(rng.uniform(0.5, 1.45), 1), []
     across = np.linspace(first[1] - 0.6, first[1] + PIXELS - 0.4, 200)
     for down in first[0] + np.arange(0, PIXELS - 0.5, pitch):
         slowness = np.clip(pitch * slow_within / np.hypot(down, across), 1, 4) / speed

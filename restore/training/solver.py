@@ -39,7 +39,7 @@ def _loss(batch: Examples, scenes: Tensor, log_variances: Tensor) -> Tensor:
     variance = batch.pixels.variances(log_variances) + 1e-9
     # Gaussian likelihood for the usual errors, but far ones pull less, so that no step is thrown by them.
     surprise = variance.log() + 20 * torch.log1p(errors.detach().square() / variance / 20)
-    return (0.7 * (absolute + 1e-7).log() + 0.3 * (relative + 1e-6).log()).mean() + 0.1 * surprise.mean()
+    return (0.7 * (absolute + 1e-7).log() + 0.3 * (relative + 1e-6).log()).mean() + 0.2 * surprise.mean()
 
 
 def train_solver(
