@@ -17,8 +17,7 @@ from restore.weights import checksum, load_weights, shipped_file
 
 NAME = "solver"
 WIDEST_BEAM = 1.5  # cells; in a zoom the cells grow past the pixels, since nothing finer can be seen
-_MIRRORINGS = MIRRORINGS[:4]  # the network errs differently in each, so their mean is better
-_VARIANCE_OF_MEAN = 0.83  # over that of one, as measured on held-out photographs
+_VARIANCE_FACTOR = 1.2  # on held-out photographs, the network's own 95% interval holds only 92% of the truth
 _CONTEXT, _MARGIN = 4.0, 3.0  # cells of frames around a tile, and of window around the frames
 
 
@@ -53,10 +52,11 @@ def solve(frames: Frames, first_pixel: tuple[float, float], shape: tuple[int, in
             continue
         problem = Problem(frames.take(near), window)
         start, pixels = Start.of(problem), Pixels.of(problem, down, across)
-        opinions = [model(start, mirrored) for mirrored in _MIRRORINGS]
+        # The network errs differently in each mirroring, so their mean is better.
+        opinions = [model(start, mirrored) for mirrored in MIRRORINGS]
         best, log_variances = (torch.stack(each).mean(dim=0) for each in zip(*opinions, strict=True))
         scene[box] = pixels.values(best)[0].movedim(0, 2).numpy()
-        variance[box] = _VARIANCE_OF_MEAN * pixels.variances(log_variances)[0].movedim(0, 2).numpy()
+        variance[box] = _VARIANCE_FACTOR * pixels.variances(log_variances)[0].movedim(0, 2).numpy()
         inside = np.all(
             [(part.start <= at) & (at < part.stop) for part, at in zip(box, nearest[near].T, strict=True)],
             axis=0,
