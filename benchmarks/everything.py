@@ -103,7 +103,10 @@ def over_rest(folder, rows, cols, seed):
             until(lambda: daemon.scan(scan_id)["pixels_done"] == rows * cols, slowest_s=0.05)
         yield "scan, to its last pixel", figures
         with watching(daemon.process) as figures:
+            with watching(daemon.process) as judged:
+                until(lambda: daemon.scan(scan_id)["verdict"], slowest_s=0.05)
             until(lambda: daemon.scan(scan_id)["state"] == "done", slowest_s=0.05)
+        yield "from there to the verdict", judged
         yield "from there to the restored cube", figures
         for name, route in ROUTES.items():
             address = route.format(scan=f"/scans/{scan_id}")

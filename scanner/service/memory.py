@@ -10,7 +10,7 @@ from hscube.errors import InputError
 from scanner.models import Config, Estimate
 
 # Processing peaks at a fixed amount, and this much more for each pixel's channel.
-PROCESSING_BASE_BYTES, PROCESSING_BYTES_PER_VALUE = 700e6, 22
+PROCESSING_BASE_BYTES, PROCESSING_BYTES_PER_VALUE = 900e6, 22
 # A FLAME-T's, since a scan may be admitted while no spectrometer is connected.
 _CHANNELS_PER_NM, _MOST_CHANNELS = 2500 / 600, 3648
 _USABLE_SHARE = 0.8  # the rest is for the system, the daemon and the next scan
