@@ -14,8 +14,8 @@ from restore.training.canopy_scenes import CanopySource
 from restore.training.solver_examples import Examples, batches
 
 _RATE, _DECAY = 1e-3, 0.1
-# Scans in a batch, and the steps that learn from each batch. Making a scan takes as long as five uses of it
-# on a CPU, and a GPU uses it about eight times while 15 cores make the next.
+# Scans in a batch, and the steps that learn from each batch. On a CPU, making scans then takes about as long
+# as learning from them. An H100 takes eight steps while 15 cores make a batch.
 _PACE = {"cpu": (4, 5), "cuda": (64, 8)}
 _POOL = 100  # batches
 _VALIDATION_BATCHES = 5
