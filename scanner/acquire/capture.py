@@ -12,7 +12,15 @@ from scanner.acquire.panel_whites import STEADY_CHANGE, change_between
 from scanner.acquire.probe import Probe, Reading
 from scanner.devices import Rig, staged, with_panel
 from scanner.geometry import grid_for, lattice
-from scanner.models import MIN_EXPOSURE_MS, Config, Control, NeedsUser, ScanSettings, WhiteMode
+from scanner.models import (
+    HOLD_THE_WHITE,
+    MIN_EXPOSURE_MS,
+    Config,
+    Control,
+    NeedsUser,
+    ScanSettings,
+    WhiteMode,
+)
 from scanner.store import Flat, References, StoredWhite
 
 _WHITE_FRAMES = 16
@@ -85,6 +93,7 @@ def _filling_the_view(probe: Probe, kind: WhiteMode) -> list[Reading]:
 
 
 def capture_hand_white(probe: Probe, references: References) -> StoredWhite:
+    probe.heartbeat.phase = HOLD_THE_WHITE
     with staged(probe.rig, "hand"):
         white = as_stored(probe, "hand", _filling_the_view(probe, "hand"))
     references.save_white(white)

@@ -6,7 +6,7 @@ from scanner.acquire.capture import capture_hand_white
 from scanner.acquire.panel_whites import change_between
 from scanner.acquire.probe import Probe
 from scanner.acquire.recorder import Recorder, stored_readings
-from scanner.models import Config, NeedsUser, WhiteMode
+from scanner.models import Config, Need, NeedsUser, WhiteMode
 from scanner.processing import MAX_UNWATCHED_DRIFT
 from scanner.store import EventName, References, StoredWhite
 
@@ -14,6 +14,7 @@ _TAKE_ONE = {
     "target": "Scan the white target (Take white on the page, or `hsscan white --kind target`)",
     "hand": "Capture a white held by hand (Take white on the page, or `hsscan white --kind hand`)",
 }
+_NEEDS: dict[WhiteMode, Need] = {"target": "target_white", "hand": "hand_white"}
 
 
 class StoredWhites:
@@ -27,7 +28,7 @@ class StoredWhites:
         self._probe, self._mode, self._references, self._confirmed = probe, mode, references, confirmed
         stored = references.white(probe.detector.info.serial_number, "hand" if mode == "hand" else None)
         if stored is None:
-            raise NeedsUser(f"No white is stored. {_TAKE_ONE[mode]}, then resume.")
+            raise NeedsUser(f"No white is stored. {_TAKE_ONE[mode]}, then resume.", _NEEDS[mode])
         self.stored, self.white = stored, stored_readings(probe, stored)[-1]
         age_s = stored.summary.age_s(probe.rig.clock.utc())
         is_stale = age_s > config.light.max_white_age_s
@@ -43,7 +44,8 @@ class StoredWhites:
                 recorder.log(EventName.TOLD_OF_STALE_WHITE)
                 raise NeedsUser(
                     f"{self._staleness} {_TAKE_ONE[self._mode]}, then resume. "
-                    "Resuming as it is flags the values."
+                    "Resuming as it is flags the values.",
+                    _NEEDS[self._mode],
                 )
             recorder.log(EventName.DOUBTFUL_WHITE_ACCEPTED, self._staleness)
         if self._mode == "target" or not self._holds(self.stored):
@@ -61,7 +63,8 @@ class StoredWhites:
             ):
                 self._recorder.log(EventName.ASKED_FOR_HAND_WHITE)
                 raise NeedsUser(
-                    "Every pixel is measured. Hold the white in front of the scanner, then resume."
+                    "Every pixel is measured. Hold the white in front of the scanner, then resume.",
+                    "closing_white",
                 )
             self.stored = capture_hand_white(self._probe, self._references)
         self._add(self.stored)

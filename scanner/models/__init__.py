@@ -18,7 +18,16 @@ from scanner.models.config import (
     SpectrometerConfig,
     load_config,
 )
-from scanner.models.control import Control, NeedsUser, Progress, Stopped, Unattended
+from scanner.models.control import (
+    HOLD_THE_WHITE,
+    TAKE_THE_WHITE_AWAY,
+    Control,
+    Need,
+    NeedsUser,
+    Progress,
+    Stopped,
+    Unattended,
+)
 from scanner.models.errors import Conflict, DiskFull, NotFound, QueueFull, RestorationFailed, disk_advice
 from scanner.models.record import (
     Change,
@@ -60,8 +69,10 @@ from scanner.models.verdict import Finding, MethodComparison, PointingOutcome, P
 __all__ = [
     "CALIBRATION_STEPS",
     "FORMAT_VERSION",
+    "HOLD_THE_WHITE",
     "MAX_EXPOSURE_MS",
     "MIN_EXPOSURE_MS",
+    "TAKE_THE_WHITE_AWAY",
     "Calibration",
     "CalibrationHints",
     "CameraConfig",
@@ -78,6 +89,7 @@ __all__ = [
     "MethodComparison",
     "Mode",
     "MotorsConfig",
+    "Need",
     "NeedsUser",
     "NewLabels",
     "NotFound",
