@@ -47,6 +47,9 @@ class Memory(ctypes.Structure):
         ("revision", ctypes.c_int64),  # counts the calls of `Controls.change`
         ("due_s", ctypes.c_double * len(FAULTS)),  # from when each fault may happen
         ("times", ctypes.c_int64 * len(FAULTS)),  # and how many more times
+        ("plot_seed", ctypes.c_int64),  # of the plot that the scanner stands at; 0 before any has a name
+        ("has_flaws", ctypes.c_bool),  # vignetting and a dark pattern; a rig stored in format 1 or 2 has none
+        ("references_given", ctypes.c_bool),
     )
 
 

@@ -1,6 +1,7 @@
 """A FLAME spectrometer: its sensor, which turns light into counts, and its USB protocol."""
 
 import errno
+import math
 import random
 import struct
 import threading
@@ -24,6 +25,7 @@ BASELINE_COUNTS = 1500.0
 WHITE_COUNTS_PER_S = 52_000 / 0.2
 DARK_COUNTS_PER_S = 60.0
 NONLINEARITY = (1.0, -4e-7, -3e-12)  # 3% too few counts at the white's peak
+_WARM_UP_S = 300.0  # the time constant, from the rig's first start
 _FIRST_LIT_PIXEL = 21
 _FLAME_S_COEFFICIENTS = (188.41416, 0.46730788, -2.602773e-5, -3.7216e-11)  # nm, as a cubic in the pixel
 
@@ -62,11 +64,16 @@ class Sensor:
         self._white_per_s[:_FIRST_LIT_PIXEL] = self._white_per_s[spec.lit_until :] = 0
         self._pattern = np.random.default_rng(spec.product_id).standard_normal(spec.words, np.float32)
 
+    def baseline(self, simulation: Simulation) -> Array:
+        """Return each pixel's counts at no exposure, when cold and before they are scaled."""
+        return BASELINE_COUNTS + simulation.dark_pattern_counts * self._pattern
+
     def counts(self, light: Array, exposure_s: float, time_s: float, simulation: Simulation) -> Array:
         """Return one frame. `light` is relative to a sunlit white, at each of `wavelengths_nm`."""
         signal = light.astype(np.float32)
         signal *= self._white_per_s
-        signal *= exposure_s
+        warmed = -math.expm1(-time_s / _WARM_UP_S)
+        signal *= exposure_s * (1 + simulation.warm_up_gain * warmed)
         dark = DARK_COUNTS_PER_S * exposure_s
         noise = np.sqrt(signal / ELECTRONS_PER_COUNT + (dark / ELECTRONS_PER_COUNT + READ_NOISE_COUNTS**2))
         noise *= self._rng.standard_normal(len(noise), np.float32)
@@ -74,9 +81,8 @@ class Sensor:
         # The nonlinearity is signal = counts / (1 + k1 counts + k2 counts^2). Solve that quadratic.
         half = 0.5 - 0.5 * NONLINEARITY[1] * signal
         counts = signal / (half + np.sqrt(half * half - NONLINEARITY[2] * signal * signal))
-        counts += BASELINE_COUNTS + dark + simulation.dark_drift_counts_per_s * time_s
-        if simulation.dark_pattern_counts:
-            counts += simulation.dark_pattern_counts * self._pattern
+        drift = simulation.dark_drift_counts_per_s * time_s + simulation.warm_up_dark_counts * warmed
+        counts += self.baseline(simulation) + (dark + drift)
         counts *= simulation.saturation_counts / FULL_SCALE
         return np.asarray(np.rint(counts).clip(0.0, float(simulation.saturation_counts)).astype("<u2"))
 
@@ -93,7 +99,7 @@ class Flame:
         self.spec = spec
         self._light, self._clock, self._controls, self._simulation = light, clock, controls, simulation
         seed = [simulation().seed, spec.product_id, int(clock.now() * 1000)]  # a restart repeats no noise
-        self._sensor, self._random = Sensor(spec, np.random.default_rng(seed)), random.Random(str(seed))
+        self.sensor, self._random = Sensor(spec, np.random.default_rng(seed)), random.Random(str(seed))
         self.reset()
 
     def reset(self) -> None:
@@ -153,8 +159,8 @@ class Flame:
         self._clock.wait_until(ready_s)
         simulation = self._simulation()
         early_s = simulation.extra_frame_latency_ms / 1000  # frames show older light, at the same rate
-        light = self._light(start_s - early_s, end_s - early_s, self._sensor.wavelengths_nm)
-        frame = self._sensor.counts(light, end_s - start_s, end_s, simulation).tobytes() + _SYNC
+        light = self._light(start_s - early_s, end_s - early_s, self.sensor.wavelengths_nm)
+        frame = self.sensor.counts(light, end_s - start_s, end_s, simulation).tobytes() + _SYNC
         if self._controls.fires("short_frame"):
             frame = frame[:-513]
         if self._controls.fires("shifted_frame"):

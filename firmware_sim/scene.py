@@ -46,6 +46,17 @@ def built_in_scene(extent_deg: Pair, seed: int) -> Scene:
     return Scene(crop_scene(rows, cols, seed, fine=True).cube, extent_deg, tiled=True)
 
 
+def given_scene(scene: Cube | Path | str, extent_deg: Pair) -> Scene:
+    if isinstance(scene, Cube):
+        return Scene(load_scene(scene), extent_deg, tiled=False)
+    return _scene_in_file(Path(scene), Path(scene).stat().st_mtime_ns, extent_deg)
+
+
+@lru_cache(maxsize=2)
+def _scene_in_file(path: Path, _changed_ns: int, extent_deg: Pair) -> Scene:
+    return Scene(load_scene(path), extent_deg, tiled=False)
+
+
 def _traced_nm(bands_nm: Array) -> Array:
     own_nm = bands_nm[(bands_nm > 190) & (bands_nm < 1100)]
     gaps = -np.diff(own_nm**-2.0, prepend=np.inf, append=-np.inf)

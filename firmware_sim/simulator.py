@@ -1,5 +1,7 @@
 """The whole simulated rig, with a serial URL and a USB backend for the real drivers."""
 
+import math
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,15 +30,18 @@ class Simulator:
         self.controls = Controls(data_dir)
         self._memory = self.controls.memory
         self.is_new = not self._memory.time_s  # it has never run, so its prisms are still at zero
-        self._given, self._revision = simulation, -1
+        self._memory.has_flaws |= self.is_new
+        flawless = replace(simulation, vignetting=0.0, dark_pattern_counts=0.0)
+        self._given, self._revision = simulation if self._memory.has_flaws else flawless, -1
         self._held_in_front: Cover | None = None
+        self._held_until_s = math.inf
         self._view: View | None = None
         simulation = self.simulation()
         clock_type = RealTimeClock if simulation.realtime else FastClock
         self.clock = clock_type(self._memory, lambda: self.simulation().clock_jump_s)
 
-        self.shafts = Shafts(self._memory)
         steps_per_deg = simulation.steps_per_deg
+        self.shafts = Shafts(self._memory, simulation.backlash_deg * steps_per_deg)
         fitted = {22: float(simulation.home_switches), 100: steps_per_deg, 101: steps_per_deg}
         # `Controls.change` passes through JSON, whose keys are text.
         changed = {int(number): value for number, value in simulation.grbl_settings.items()}
@@ -49,10 +54,13 @@ class Simulator:
             Flame(FLAMES[model], self._light, self.clock, self.controls, self.simulation)
             for model in simulation.spectrometers
         ]
+        self.sensors = {flame.spec.serial_number: flame.sensor for flame in flames}
         self.usb_backend = UsbBus(flames, self.controls, self.simulation)
 
     def simulation(self) -> Simulation:
         """Return the settings in force, with whatever `Controls.change` has changed."""
+        if self._memory.time_s >= self._held_until_s:
+            self.hold_in_front(None)
         if self._revision != self._memory.revision:
             self._revision, self._view = self._memory.revision, None
             changed = self.controls.changed(self._given)
@@ -71,17 +79,26 @@ class Simulator:
         view = self.view()
         view.scene.through(view.beam_deg)  # blurred now, and not during the first exposure
 
+    def move_to_plot(self, name: str) -> None:
+        """Carry the scanner to the plot of this name. Without one it stays where it is."""
+        if name and (seed := zlib.crc32(name.encode(errors="replace"))) != self._memory.plot_seed:
+            self._memory.plot_seed, self._view = seed, None
+
     @property
     def panel(self) -> Panel:
         return panel_for(self.extent_deg)
 
     def hold_in_front(self, cover: Cover | None) -> None:
         """Cover the lens, or uncover it with None. Unlike `Controls.change`, this is lost at a restart."""
-        self._held_in_front, self._revision = cover, -1
+        self._held_in_front, self._held_until_s, self._revision = cover, math.inf, -1
+
+    def lower_the_hand(self) -> None:
+        """Uncover the lens as a person does, a little late."""
+        self._held_until_s = self.clock.now() + self.simulation().hand_late_s
 
     def view(self) -> View:
         simulation = self.simulation()
-        self._view = self._view or View(simulation, self.extent_deg)
+        self._view = self._view or View(simulation, self.extent_deg, self._memory.plot_seed)
         return self._view
 
     def camera(self) -> SimulatedCamera:

@@ -30,6 +30,7 @@ class Flag(IntFlag):
     GLINT = 512  # far brighter than the white, or resampled from such a value
     NEGATIVE = 1024  # below zero by more than the detector's noise, as when a bright neighbour rings
     SPIKE = 2048  # noise has taken this one value out of range; a mean needs it, or it would be biased
+    UNCONFIRMED = 4096  # the scan's tie lines saw something else there
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from skimage.transform import resize
 
+from hscube.crop import crop_scene
 from hscube.cube import Cube, Flag
 from testkit.rig import compute_reflectance
 
@@ -16,6 +17,15 @@ def blurred(cube: Cube, sigma_pixels: float, shape=None) -> Cube:
     if shape:
         values = resize(values, shape, order=1, mode="edge", anti_aliasing=False)
     return Cube(gaussian_filter(values, (sigma_pixels, sigma_pixels, 0), mode="nearest"), cube.wavelengths_nm)
+
+
+def closed_canopy(rows, cols, seed=0, sickness=0.0) -> Cube:
+    """Return leaves with no soil between them, lit as the built-in crop is. A sickness of 1 doubles their red."""
+    crop = crop_scene(rows, cols, seed, fine=True).cube
+    red, infrared = (crop.values[..., np.searchsorted(crop.bands_nm, nm)] for nm in (670, 800))
+    leaf = np.median(crop.values[infrared > 8 * red], axis=0)
+    leaf = leaf + sickness * np.interp(670, crop.bands_nm, leaf) * (1 - leaf / leaf.max())
+    return Cube((infrared / np.quantile(infrared, 0.8))[..., None] * leaf, crop.bands_nm)
 
 
 def within(cube, low_nm, high_nm):

@@ -1,20 +1,24 @@
 """Capture the references that a rig keeps between scans: whites, a flat field and a dark."""
 
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 
 from hscube.cube import Array
-from scanner.acquire.exposure import as_stored, outshines, white_exposure_ms
+from scanner.acquire.exposure import as_stored, outshines, panel_reflectance, white_exposure_ms
+from scanner.acquire.hand_white import watch_it_go
 from scanner.acquire.heartbeat import Heartbeat
 from scanner.acquire.panel_search import locate_panel
 from scanner.acquire.panel_whites import STEADY_CHANGE, change_between
 from scanner.acquire.probe import Probe, Reading
+from scanner.acquire.recorder import stored_readings
+from scanner.acquire.setup import adopt_references
 from scanner.devices import Rig, staged, with_panel
 from scanner.geometry import grid_for, lattice
 from scanner.models import (
+    DARK_RUNS,
     HOLD_THE_WHITE,
-    MIN_EXPOSURE_MS,
     Config,
     Control,
     NeedsUser,
@@ -28,7 +32,6 @@ _AXIS = (0.0, 0.0)
 _EVEN_WITHIN = 0.08  # of a white that fills the view, from point to point near the axis
 _FLAT_PITCH_DEG, _FLAT_BLOCK, _FLAT_TRIES = 1.0, 24, 12
 _DIMMEST_FLAT, _FLAT_ROUGHNESS = 0.25, 0.2
-_DARK_RUNS = ((MIN_EXPOSURE_MS, 1000), (500.0, 16))  # exposure in ms, frames
 
 
 def capture_reference(
@@ -40,6 +43,7 @@ def capture_reference(
     control: Control,
 ) -> None:
     """Capture and store one reference. A target is scanned on the request's grid and over the whole field."""
+    adopt_references(rig, references)
     serial_number = rig.spectrometer.info.serial_number
     probe = Probe(
         rig, config.pointing, None if kind == "dark" else references.dark(serial_number), Heartbeat(control)
@@ -48,7 +52,9 @@ def capture_reference(
         with staged(rig, kind):
             references.save_dark(serial_number, _dark(probe))
     elif kind == "hand":
-        capture_hand_white(probe, references)
+        white = capture_hand_white(probe, references)
+        with suppress(NeedsUser):  # it is stored all the same, and a scan looks again before it starts
+            watch_it_go(probe, stored_readings(probe, white)[-1])
     elif kind == "target":
         with staged(rig, kind):
             white, flat = _target(probe, request)
@@ -71,7 +77,7 @@ def _whites(probe: Probe, direction_deg: tuple[float, float]) -> list[Reading]:
 def _panel_white(probe: Probe, config: Config, references: References) -> StoredWhite:
     whites = _whites(probe, locate_panel(probe, config, references).centre_deg)
     scene = np.array([probe.broad(probe.look(each)) for each in lattice(2.0, 3.0)])
-    if outshines(scene, probe.broad(whites[-1])):
+    if outshines(scene, probe.broad(whites[-1]) / panel_reflectance(config)):
         raise NeedsUser(
             "The scene is brighter than the white panel. Take the panel out of the shade, then try again."
         )
@@ -146,12 +152,12 @@ def _gains(probe: Probe, directions_deg: Array, exposure_ms: float) -> Array:
 def _dark(probe: Probe) -> Array:
     """Return each pixel's counts at no exposure, and per millisecond."""
     probe.heartbeat.phase = "dark"
-    longest = probe.expose(probe.possible_ms(_DARK_RUNS[-1][0]))[0].counts.astype(float)
+    longest = probe.expose(probe.possible_ms(DARK_RUNS[-1][0]))[0].counts.astype(float)
     if np.median(longest[probe.detector.broad]) - np.percentile(longest, 5) > 0.005 * probe.full_scale:
         raise NeedsUser("Light reaches the spectrometer. Cap the lens, then try again.")
-    exposures_ms = [probe.possible_ms(exposure_ms) for exposure_ms, _ in _DARK_RUNS]
+    exposures_ms = [probe.possible_ms(exposure_ms) for exposure_ms, _ in DARK_RUNS]
     means = [
         np.mean([reading.counts for reading in probe.expose(exposure_ms, frames)], axis=0)
-        for exposure_ms, (_, frames) in zip(exposures_ms, _DARK_RUNS, strict=True)
+        for exposure_ms, (_, frames) in zip(exposures_ms, DARK_RUNS, strict=True)
     ]
     return np.asarray(np.polynomial.polynomial.polyfit(exposures_ms, means, 1))

@@ -1,4 +1,4 @@
-"""Which cells have been measured, and which of those in light that can be trusted."""
+"""Which cells have been measured, and which of those can be trusted."""
 
 from collections import defaultdict
 
@@ -24,9 +24,9 @@ class _Cells:
 
 class Coverage:
     def __init__(self, raw: RawScan) -> None:
-        self._measured, self._trusted = _Cells(raw.header.grid), _Cells(raw.header.grid)
+        self._grid, self._measured = raw.header.grid, _Cells(raw.header.grid)
         self._measured.add(raw.scene)
-        self._trusted.add(raw.scene[raw.in_steady_light(raw.scene)])
+        self.trust_only(raw.scene[raw.in_steady_light(raw.scene)])
         self._unjudged: list[Array] = []
 
     def add(self, records: Array) -> None:
@@ -38,6 +38,10 @@ class Coverage:
         if steady and self._unjudged:
             self._trusted.add(np.concatenate(self._unjudged))
         self._unjudged = []
+
+    def trust_only(self, records: Array) -> None:
+        self._trusted = _Cells(self._grid)
+        self._trusted.add(records)
 
     @property
     def measured(self) -> Array:

@@ -4,7 +4,8 @@ import numpy as np
 
 from hscube.cube import Array
 from scanner.acquire.probe import Probe, Reading
-from scanner.models import MAX_EXPOSURE_MS, MIN_EXPOSURE_MS, NeedsUser, WhiteMode, WhiteSummary
+from scanner.models import MAX_EXPOSURE_MS, MIN_EXPOSURE_MS, Config, NeedsUser, WhiteMode, WhiteSummary
+from scanner.processing import panel_table
 from scanner.store import StoredWhite, utc_datetime
 
 AUTO_SHARE = 0.8  # of full scale
@@ -34,9 +35,15 @@ def white_exposure_ms(probe: Probe) -> float:
     return max(probe.possible_ms(min(WHITE_SHARE / share_per_ms, _LONGEST_WHITE_MS)), shortest_ms)
 
 
-def auto_exposure_ms(probe: Probe, white: Reading) -> float:
-    """Return the exposure at which this white would peak at `AUTO_SHARE` of full scale."""
-    peak_per_ms = probe.peak_per_ms(white)
+def panel_reflectance(config: Config) -> float:
+    """Return the panel's typical reflectance, which is far below 1 for a grey one."""
+    table = panel_table(config.panel.calibration_file)
+    return float(np.median(table[1])) if table.size else 1.0
+
+
+def auto_exposure_ms(probe: Probe, white: Reading, reflectance: float) -> float:
+    """Return the exposure at which a true white, in the light on this one, would peak at `AUTO_SHARE`."""
+    peak_per_ms = probe.peak_per_ms(white) / reflectance
     baseline = np.percentile(white.counts, 2) * probe.detector.info.counts_scale
     exposure_ms = (AUTO_SHARE * probe.full_scale - baseline) / peak_per_ms
     return probe.possible_ms(float(np.clip(exposure_ms, MIN_EXPOSURE_MS, MAX_EXPOSURE_MS)))

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from hscube.cube import Array
 from scanner.acquire.bracket import Bracket, Gap
+from scanner.acquire.exposure import panel_reflectance
 from scanner.acquire.probe import Probe
 from scanner.geometry import DESIGN_NM, lattice
 from scanner.models import Config, NeedsUser
@@ -18,6 +19,7 @@ _EDGE_GAP = Gap(deg=0.01, share=0.4)
 _EDGE_BAND_NM = 10.0  # other wavelengths see the edge elsewhere
 _EVEN_SHARE = 0.8  # of the brightest part; a shadow is far darker, and vignetting far milder
 _STANDS_OUT = 1.5  # times the field's median
+_BRIGHTEST_LEAF = 0.8
 _RIVALS = 4
 _FAINTEST = 1e-6  # counts per ms; it keeps a share of no light finite
 _DIAGONALS = np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]])
@@ -40,7 +42,7 @@ def locate_panel(probe: Probe, config: Config, references: References) -> PanelP
         place = _first_in_place(probe, known)
     if place is None:
         probe.heartbeat.phase = "finding the panel"
-        place = _outline(probe, _search(probe, hints))
+        place = _outline(probe, _search(probe, hints, panel_reflectance(config)))
     _require_even_light(probe, place)
     references.remember(panel=place, panel_configured_at=centre_deg)
     return place
@@ -92,7 +94,7 @@ def _require_even_light(probe: Probe, place: PanelPlace) -> None:
     )
 
 
-def _search(probe: Probe, hints: list[tuple[float, float]]) -> Array:
+def _search(probe: Probe, hints: list[tuple[float, float]], reflectance: float) -> Array:
     """Return a direction on the panel: a hint that stands out from the field, or else the field's best."""
     reach_deg = probe.risley.usable_reach_deg
     for pitch_deg in [_SURVEY_PITCH_DEG] * bool(hints) + [SMALLEST_PANEL_DEG]:
@@ -108,7 +110,9 @@ def _search(probe: Probe, hints: list[tuple[float, float]]) -> Array:
             directions = np.concatenate([directions, around])
         again = np.array([probe.broad(probe.look(directions[each])) for each in rivals])
         whiteness = _whiteness(again)
-        fits = (whiteness >= _EVEN_SHARE) & (again.mean(axis=1) > _STANDS_OUT * np.median(field.mean(axis=1)))
+        # Leaves outshine a grey panel in the infrared.
+        fits = whiteness >= _EVEN_SHARE * min(reflectance / _BRIGHTEST_LEAF, 1)
+        fits &= again.mean(axis=1) > _STANDS_OUT * np.median(field.mean(axis=1))
         if pitch_deg == _SURVEY_PITCH_DEG:
             fits &= rivals < len(hints)
         if fits.any() and again.max() * probe.glance_ms > 100:
@@ -116,7 +120,8 @@ def _search(probe: Probe, hints: list[tuple[float, float]]) -> Array:
             return np.asarray(directions[whitest])
     raise NeedsUser(
         f"No white panel was found within {reach_deg:.1f} degrees of the axis. Take off the lens cap and see "
-        f"that the panel is lit, at least {SMALLEST_PANEL_DEG:g} degrees wide and has a dark border."
+        f"that the panel is lit, at least {SMALLEST_PANEL_DEG:g} degrees wide and has a dark border. "
+        "A dark grey one needs its centre and size in the config."
     )
 
 

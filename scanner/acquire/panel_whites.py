@@ -6,7 +6,7 @@ from hscube.cube import Array
 from scanner.acquire.exposure import outshines, white_exposure_ms
 from scanner.acquire.panel_search import edges_in_place
 from scanner.acquire.probe import Probe, Reading
-from scanner.acquire.recheck import Recheck, in_known_light, recheck
+from scanner.acquire.recheck import flat_landmarks, recheck
 from scanner.acquire.recorder import Recorder
 from scanner.geometry import CALM_REVISIT_S
 from scanner.models import NeedsUser
@@ -15,8 +15,8 @@ from scanner.store import EventName, PanelPlace
 STEADY_CHANGE = 0.02  # between two whites; within this, a straight line between them is right
 _RESTLESS_REVISIT_S = 3.5
 _RESTLESS_FOR_S = 60.0  # longer than the lulls between fair-weather clouds
-_NEW_LEVEL = 1.15  # a white this many times brighter or darker than the last confirmed one is checked
-_RECHECKED_PIXELS, _MOST_DISAGREEMENTS = 5, 3
+_NEW_LEVEL = 1.04  # a white this many times brighter or darker than the last confirmed one is checked
+_MOST_DISAGREEMENTS = 3
 _SHADED = (
     "The scene is brighter than the white panel, so the panel is probably in shade. Light it as the crop is "
     "lit, then resume. Resuming as it is flags the values."
@@ -31,7 +31,8 @@ def change_between(first: Array, second: Array) -> float:
 class PanelWhites:
     """The whites of a scan in `panel` mode. Each says whether the light was steady since the last."""
 
-    def __init__(self, probe: Probe, place: PanelPlace, accepts_doubt: bool) -> None:
+    def __init__(self, probe: Probe, place: PanelPlace, reflectance: float, accepts_doubt: bool) -> None:
+        self._reflectance = reflectance
         self._probe, self._place, self._accepts_doubt = probe, place, accepts_doubt
         self._changed_s, self._disagreements, self._is_doubtful = -np.inf, 0, False
         self._face_panel(probe.glance_ms)
@@ -68,18 +69,20 @@ class PanelWhites:
         recorder.latest.clear()
         return trusted
 
-    def end(self) -> None:
-        """Right after a revisit: add whites to lower their noise, and check the pointing."""
+    def before_closing_ties(self) -> None:
+        """Nothing is needed: the panel gives their light, and its edges their pointing."""
+
+    def end(self) -> bool:
+        """Right after a revisit: add whites to lower their noise, and return whether the pointing holds."""
         self._face_panel(self._exposure_ms)
         if more := self._more(self._frames - 1):
             self._recorder.add_whites(more, steady=False)
         # Two pairs of prism angles give each direction, and a real rig aims them a little differently.
         if any(edges_in_place(self._probe, self._place, branch) for branch in (None, 1, -1)):
             self._recorder.log(EventName.POINTING_PASSED)
-        else:
-            self._recorder.log(
-                EventName.POINTING_FAILED, "The panel's edges had moved by the end: a motor lost steps."
-            )
+            return True
+        self._recorder.log(EventName.POINTING_FAILED, "The panel's edges moved: a motor lost steps.")
+        return False
 
     def _face_panel(self, exposure_ms: float) -> None:
         self._probe.turn(self._probe.nearest_angles(self._place.centre_deg), exposure_ms)
@@ -103,8 +106,8 @@ class PanelWhites:
         factor = float(np.exp(abs(np.log(level.sum() / self._confirmed.sum()))))
         if factor < _NEW_LEVEL:
             return True
-        rechecked = self._recheck_scene(white)
-        if rechecked is None or not rechecked.level_differs_by(max(np.sqrt(factor), _NEW_LEVEL)):
+        landmarks = flat_landmarks(self._recorder.snapshot())
+        if landmarks is None or not recheck(self._probe, landmarks, white).level_differs:
             self._confirmed, self._disagreements = level, 0
             return True
         self._disagreements += 1  # a cloud's edge may have come just now
@@ -115,14 +118,9 @@ class PanelWhites:
             )
         return False
 
-    def _recheck_scene(self, white: Reading) -> Recheck | None:
-        raw = self._recorder.snapshot()
-        frames = in_known_light(raw)[-200:]
-        return recheck(self._probe, raw, frames, _RECHECKED_PIXELS, white) if len(frames) else None
-
     def _require_unshaded(self, level: Array) -> None:
         if self._is_doubtful or not outshines(
-            np.array([self._probe.broad(each) for each in self._recorder.latest]), level
+            np.array([self._probe.broad(each) for each in self._recorder.latest]), level / self._reflectance
         ):
             return
         if not self._accepts_doubt:

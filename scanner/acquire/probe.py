@@ -65,6 +65,7 @@ class Probe:
 
     def home(self) -> None:
         self.heartbeat.report(_HOMING_MS)  # or a watchdog would take it for a hang
+        self.turn(np.zeros(2), self.glance_ms)  # the search for the switches is slow, and starts near them
         self.rig.motors.home()
         self.heartbeat.report()
         self.resynchronise()

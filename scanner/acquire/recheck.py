@@ -1,125 +1,198 @@
-"""Measure finished pixels again, to see whether the scene and the white still agree with them."""
+"""Look again where stored frames looked, to see whether the scene and the white still agree with them."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from hscube.cube import Array
 from scanner.acquire.probe import Probe, Reading
-from scanner.processing import Signals
-from scanner.store import EventName, RawScan
+from scanner.processing import Signals, daylight_between
+from scanner.store import RawScan
 
-_TOLERANCE, _SIGMAS = 0.05, 4.0
-_SMEAR_SHARE = 0.3  # of the step to its neighbour, by which a swept frame may differ from one at rest
-_MATCHING_SHARE = 2 / 3  # the wind moves some leaves
-_SAME_LIGHT_S = 0.7  # the quickest edge of a cloud changes the light by a fifth in this time
-_IN_ONE_LIGHT = 7  # successive pixels
+_FIRST_FRAMES, _SCATTERED_FRAMES, _FLAT_FRAMES, _CANDIDATES = 32, 48, 8, 64
+_FRAMES_APART = 4  # nearer ones show much the same, and would agree by chance together
+_TOLERANCE, _COLOUR_TOLERANCE, _LEVEL_TOLERANCE, _SIGMAS = 0.04, 0.03, 0.03, 4.0
+_MATCHING_SHARE, _LEAST_CORRELATION = 0.8, 0.65
+_GAUSS_POINTS = np.array([-1, 1]) / np.sqrt(3)  # two looks there give the mean along a smear
+_MISTIMED_SHARE = 0.15  # of the difference between those two: one sigma of a sweep's pointing
+_SAME_LIGHT_S = 0.8  # after a white; the light goes on changing as it did for this long
 _CLIPPING_SHARE = 0.9  # of full scale, above the dark level
+_EXPOSURE_SHARE = 0.25  # of a white's
+
+
+class Landmarks(NamedTuple):
+    """Stored frames to return to. They hold nothing of raw.h5, which Windows cannot replace while mapped."""
+
+    records: Array
+    signals: Array  # (frame, broad band), in counts per millisecond
+    whites: Array  # the same, of the white before each
+    light_doubt: Array  # how far the light may have been from that white's; infinite if it is not known
+    ceilings: Array  # (frame, 1): the signal that saturates it
+    read_noise: float
+
+    def take(self, index: Array) -> Landmarks:
+        return Landmarks(*(each[index] for each in self[:-1]), self.read_noise)
 
 
 class Recheck(NamedTuple):
-    """Signals over the white of their own time, (pixel in order of time, broad band)."""
+    """Signals over the white of their own time, (frame in order of time, broad band)."""
 
+    then: Landmarks
     before: Array
     now: Array
-    tolerance: Array
+    variance: Array  # of their difference
+    dark_sigma: Array  # (broad band,); all frames share it
+    bands_nm: Array
+
+    def _in_the_earlier_light(self) -> Array:
+        if np.all(self.then.light_doubt == 0):
+            return self.now
+        times_s, weights = self.then.records["time_s"], np.maximum(self.now.mean(axis=1), 1e-3)
+        return self.now * daylight_between(self.before, self.now, times_s, self.bands_nm, weights)
 
     @property
-    def matching(self) -> int:
-        return int(np.sum(~np.any(np.abs(self.now - self.before) > self.tolerance, axis=1)))
+    def matches(self) -> bool:
+        """Whether nearly all frames look just as they did, and their mean has the same colour."""
+        now = self._in_the_earlier_light()
+        allowed = _TOLERANCE * np.abs(self.before) + _SIGMAS * np.sqrt(self.variance + self.dark_sigma**2)
+        matching = np.all(np.abs(now - self.before) <= allowed, axis=1)
+        noise = self.variance[matching].sum(axis=0) / max(matching.sum(), 1) ** 2
+        return bool(matching.mean() >= _MATCHING_SHARE) and self._same_colour(now, matching, noise)
 
     @property
-    def is_same_scene(self) -> bool:
-        return self.matching >= _MATCHING_SHARE * len(self.now)
+    def correlates(self) -> bool:
+        """Whether scattered frames show the same pattern and mean colour, as the same plot does in wind."""
+        now, every = self._in_the_earlier_light(), np.ones(len(self.now), bool)
+        first, second = (
+            (each - each.mean(axis=0)) / (each.std(axis=0) + 1e-9) for each in (self.before, now)
+        )
+        noise = np.var(now - self.before, axis=0) / len(now)
+        return bool(np.mean(first * second) >= _LEAST_CORRELATION) and self._same_colour(now, every, noise)
 
-    def in_any_light(self) -> Recheck:
-        """Take out a gain that is smooth in time. Unwatched light gives one, and another scene does not."""
-        gains = median_filter(self.before / np.maximum(self.now, 1e-3), (_IN_ONE_LIGHT, 1), mode="nearest")
-        return Recheck(self.before, self.now * gains, self.tolerance * np.maximum(gains, 1))
+    def _same_colour(self, now: Array, counted: Array, noise: Array) -> bool:
+        first, second = (each[counted].mean(axis=0) for each in (self.before, now))
+        allowed = _COLOUR_TOLERANCE * np.abs(first) + (_SIGMAS - 1) * np.sqrt(noise + self.dark_sigma**2)
+        return bool(np.all(np.abs(second - first) <= allowed))
 
-    def level_differs_by(self, factor: float) -> bool:
-        """Return whether most pixels are brighter, or most darker, by this factor and beyond doubt."""
-        before, now = self.before.mean(axis=1), self.now.mean(axis=1)
-        doubt = (self.tolerance - _TOLERANCE * np.abs(self.before)).mean(axis=1)
-        brighter, darker = now > before * factor + doubt, now < before / factor - doubt
-        return bool(max(brighter.mean(), darker.mean()) > 0.5)
+    @property
+    def level_differs(self) -> bool:
+        """Whether the frames from known light are now brighter or darker together, beyond doubt."""
+        if not (known := np.isfinite(self.then.light_doubt)).any():
+            return False
+        before, now = (np.maximum(each[known].mean(axis=1), 1e-4) for each in (self.before, self.now))
+        changes, noise = np.log(now / before), self.variance[known].mean(axis=1) / before / now
+        sigma = np.sqrt(max(noise.mean(), changes.var() * len(now) / max(len(now) - 1, 1)) / len(now))
+        allowed = _LEVEL_TOLERANCE + self.then.light_doubt[known].mean() + (_SIGMAS - 1) * sigma
+        return bool(abs(changes.mean()) > allowed)
 
 
-def well_aimed(raw: RawScan) -> Array:
-    """Return the scene's frames, less those from prisms that had slipped, which would match no scene."""
-    return np.asarray(raw.scene[~np.isin(raw.scene["segment"], raw.segments_with(EventName.POINTING_FAILED))])
+def first_landmarks(raw: RawScan) -> Landmarks | None:
+    """Return the scan's first frames. They say which plot it is of, whatever slipped afterwards."""
+    frames = np.concatenate([raw.opening_ties, _clearest(raw)[:_FIRST_FRAMES]])[:_FIRST_FRAMES]
+    return _landmarks(raw, frames) if len(frames) else None
 
 
-def in_known_light(raw: RawScan) -> Array:
-    """Return the frames from steady light or, while there are none, those right after the opening white."""
-    frames, whites = well_aimed(raw), raw.whites
-    if (steady := raw.in_steady_light(frames)).any():
-        return np.asarray(frames[steady])
-    frames = frames[~np.isin(frames["segment"], raw.segments_with(EventName.PANEL_WAS_SHADED))]
+def scattered_landmarks(raw: RawScan) -> Landmarks | None:
+    """Return frames from all over the scan, if it has enough of them, and from steady light if it can."""
+    frames = _clearest(raw)
+    for some in (frames[_light_doubt(raw, Signals(raw), frames) == 0], frames):
+        if len(some) >= _FRAMES_APART * _SCATTERED_FRAMES:
+            return _landmarks(raw, _spread(some, _SCATTERED_FRAMES))
+    return None
+
+
+def flat_landmarks(raw: RawScan) -> Landmarks | None:
+    """Return a few frames from known light. They differ little from the next, so wind changes them least."""
+    frames, signals = np.concatenate([raw.opening_ties, _clearest(raw)]), Signals(raw)
+    doubts = _light_doubt(raw, signals, frames)
+    frames = frames[doubts == 0] if np.any(doubts == 0) else frames[np.isfinite(doubts)]
     if not len(frames):
-        return np.asarray(frames)
-    first_s, whites_s = frames["time_s"][0], whites["time_s"]
-    opening = np.searchsorted(whites_s, first_s) - 1
-    opened_s = whites_s[opening]
-    early = frames["time_s"] < opened_s + _SAME_LIGHT_S
-    return np.asarray(frames[early])
+        return None
+    places = _spread(np.arange(len(frames)), _CANDIDATES)
+    around = [
+        _landmarks(raw, frames[np.clip(places + side, 0, len(frames) - 1)], signals) for side in (-1, 0, 1)
+    ]
+    levels = np.log(np.maximum([(each.signals / each.whites).mean(axis=1) for each in around], 1e-4))
+    return around[1].take(np.sort(np.argsort(np.ptp(levels, axis=0))[:_FLAT_FRAMES]))
 
 
-def recheck(probe: Probe, raw: RawScan, frames: Array, count: int, white: Reading) -> Recheck:
-    """Return to up to `count` of these stored frames, scattered, under the light of this white."""
-    frames = frames[frames["exposure_ms"] == _clearest_ms(frames["exposure_ms"], white.exposure_ms)]
-    index = np.unique(np.linspace(0.5, len(frames) + 0.5, count, endpoint=False).astype(int) % len(frames))
-    chosen, signals, whites = frames[index], Signals(raw), raw.whites
-    own_white = np.maximum(np.searchsorted(whites["time_s"], chosen["time_s"]) - 1, 0)
-    white_before = _broad(signals, whites[own_white])
-    brighter = probe.broad(white) / white_before
-
-    detector, exposure_ms = probe.detector, probe.possible_ms(white.exposure_ms / 2)
-
-    def seen_from(angles_deg: Array) -> Array:
-        """Measure at these angles, scale to the earlier light, and clip as the stored frames are clipped."""
-        readings = []
-        for each in angles_deg:
-            probe.turn(each, exposure_ms)
-            readings += probe.expose(exposure_ms)
-        seen = np.array([probe.signal(reading, detector.broad) for reading in readings])
-        seen /= np.repeat(brighter, detector.broad_widths, axis=1)
-        return detector.broad_means(_clipped(seen, signals, chosen))
-
-    def neighbours(side: int) -> Array:
-        if len(frames) >= count:
-            return _broad(signals, frames[np.clip(index + side, 0, len(frames) - 1)])
-        beside_deg = chosen["direction_deg"] + [
-            side * raw.header.grid.pitch_deg,
-            0,
-        ]  # too few are stored, so look
-        return seen_from(probe.risley.angles(beside_deg))
-
-    before, now = _broad(signals, chosen), seen_from(chosen["angles_deg"])
-    # A broad band's noise comes from its channels, and from the few masked pixels that give the dark.
-    darks = max(detector.masked.size, 2) * len(chosen)
-    sigma = signals.read_noise * np.sqrt(1 / detector.broad_widths + 1 / darks)
-    tolerance = _SIGMAS * sigma * np.hypot(1 / chosen["exposure_ms"][:, None], 1 / exposure_ms / brighter)
-    tolerance += _TOLERANCE * np.abs(before)
-    if raw.header.mode == "sweep":
-        tolerance += _SMEAR_SHARE * np.abs([neighbours(side) - before for side in (-1, 1)]).max(axis=0)
-    return Recheck(before / white_before, now / white_before, tolerance / white_before)
+def recheck(probe: Probe, then: Landmarks, white: Reading) -> Recheck:
+    """Return to these frames under the light of this white, and see what each of them would see now."""
+    detector, records = probe.detector, then.records
+    exposure_ms = probe.possible_ms(_EXPOSURE_SHARE * white.exposure_ms)
+    brighter = probe.broad(white) / then.whites
+    looks = []
+    for record, gain, ceiling in zip(records, brighter, then.ceilings, strict=True):
+        smear_deg = np.diff(record["turn_deg"], axis=0)[0] / 2
+        seen = []
+        for share in _GAUSS_POINTS if smear_deg.any() else [0]:
+            probe.turn(record["angles_deg"] + share * smear_deg, exposure_ms)
+            signal = probe.signal(probe.expose(exposure_ms)[0], detector.broad)
+            seen.append(
+                detector.broad_means(np.fmin(signal / np.repeat(gain, detector.broad_widths), ceiling))
+            )
+        looks.append((seen[0], seen[-1]))
+    first, second = np.moveaxis(np.array(looks), 1, 0)
+    per_ms = np.hypot(1 / records["exposure_ms"][:, None], 1 / exposure_ms / brighter)
+    variance = (then.read_noise * per_ms) ** 2 / detector.broad_widths + (
+        _MISTIMED_SHARE * (first - second)
+    ) ** 2
+    # The dark offset comes from the few masked pixels, averaged over at least these frames.
+    dark_sigma = then.read_noise * per_ms / np.sqrt(max(detector.masked.size, 2) * len(records)) / then.whites
+    now, whites = (first + second) / 2, then.whites
+    return Recheck(
+        then,
+        then.signals / whites,
+        now / whites,
+        variance / whites**2,
+        dark_sigma.mean(axis=0),
+        detector.broad_nm,
+    )
 
 
-def _clipped(signal: Array, signals: Signals, frames: Array) -> Array:
-    """Clip a signal just under the frames' saturation, so that saturated values (NaN) can be compared."""
-    info = signals.detector.info
-    ceiling = _CLIPPING_SHARE * info.saturation_counts * info.counts_scale / frames["exposure_ms"]
-    clipped = np.fmin(signal, ceiling[:, None])
-    return np.asarray(clipped)
-
-
-def _broad(signals: Signals, frames: Array) -> Array:
+def _landmarks(raw: RawScan, frames: Array, signals: Signals | None = None) -> Landmarks:
+    """Signals are clipped just under saturation, so that saturated ones (NaN) can be compared."""
+    signals, info = signals or Signals(raw), raw.spectrometer_info
     detector = signals.detector
-    return detector.broad_means(_clipped(signals.of(frames, detector.broad), signals, frames))
+    ceilings = _CLIPPING_SHARE * info.saturation_counts * info.counts_scale / frames["exposure_ms"][:, None]
+    clipped = detector.broad_means(np.fmin(signals.of(frames, detector.broad), ceilings))
+    whites = _broad_whites(signals, raw.whites[_white_before(raw, frames)])
+    return Landmarks(
+        frames, clipped, whites, _light_doubt(raw, signals, frames), ceilings, signals.read_noise
+    )
 
 
-def _clearest_ms(exposures_ms: Array, white_ms: float) -> float:
-    """Return the longest exposure that does not saturate on a white, or else the shortest."""
-    return float(exposures_ms[exposures_ms <= 2 * white_ms].max(initial=exposures_ms.min()))
+def _broad_whites(signals: Signals, whites: Array) -> Array:
+    full_scale = signals.detector.info.saturation_counts / whites["exposure_ms"][:, None]
+    return signals.detector.broad_means(np.fmin(signals.of(whites, signals.detector.broad), full_scale))
+
+
+def _white_before(raw: RawScan, frames: Array) -> Array:
+    return np.asarray(np.maximum(np.searchsorted(raw.whites["time_s"], frames["time_s"]) - 1, 0))
+
+
+def _light_doubt(raw: RawScan, signals: Signals, frames: Array) -> Array:
+    """Light is known between two whites that agree, and briefly after the opening ones, by their trend."""
+    doubts, whites = np.full(len(frames), np.inf), raw.whites
+    if raw.header.request.white != "panel" or not len(frames):
+        return doubts
+    opening = whites[whites["time_s"] < frames["time_s"][0]][-3:]
+    if len(opening) > 1 and np.all(opening["segment"] == frames["segment"][0]):
+        first, last = _broad_whites(signals, opening[[0, -1]]).sum(axis=1)
+        rate = abs(np.log(last / first)) / np.ptp(opening["time_s"])
+        since_s = frames["time_s"] - opening["time_s"][-1]
+        doubts = np.where(since_s < _SAME_LIGHT_S, 2 * rate * since_s + _LEVEL_TOLERANCE / 3, np.inf)
+    return np.where(raw.in_steady_light(frames), 0, doubts)
+
+
+def _clearest(raw: RawScan) -> Array:
+    """Return the scene's frames of the longest exposure that does not saturate on a white, or the shortest."""
+    planned_ms = np.float32(raw.header.exposures_ms)
+    chosen_ms = planned_ms[planned_ms <= 2 * raw.whites["exposure_ms"].max(initial=0)].max(
+        initial=planned_ms[0]
+    )
+    return np.asarray(raw.scene[raw.scene["exposure_ms"] == chosen_ms])
+
+
+def _spread(frames: Array, count: int) -> Array:
+    return np.asarray(frames[np.unique((np.arange(count) + 0.5) * len(frames) // count).astype(int)])

@@ -36,6 +36,7 @@ class Recorder:
         self._elapsed_origin_s = started_s - raw.duration_s
         self._utc_origin_s = clock.utc() - clock.now()  # fixed, since the wall clock may jump
         self.latest: deque[Reading] = deque(maxlen=_LATEST_KEPT)  # of the scene
+        del raw  # it maps raw.h5, which Windows cannot then replace by a file that takes more frames
         self._writer = RawWriter(folder.raw_file)
 
     @property
@@ -89,6 +90,20 @@ class Recorder:
                     self._writer.fill_cell(row, col, nearby[miss.argmin()].counts[None])
         self.latest.extend(readings)
 
+    def add_ties(self, col: int, readings: list[Reading], at_row: int | None = None) -> None:
+        """Store frames of the tie line in this column: swept ones, or those at rest on one row."""
+        records = self._records(readings, FrameKind.TIE)
+        nearest_rows = np.round(self.header.grid.row_at(records["direction_deg"][:, 1]))
+        records["row"] = nearest_rows if at_row is None else at_row
+        records["col"], records["on_cell"] = col, at_row is not None
+        self._writer.add_frames(records, _counts(readings))
+
+    def home(self) -> None:
+        """Home the prisms. `duration_s` leaves that out."""
+        started_s = self._clock.now()
+        self._probe.home()
+        self._elapsed_origin_s += self._clock.now() - started_s
+
     @property
     def missing(self) -> Array:
         return np.asarray(self.header.grid.reachable & ~(self.coverage.measured & self._writer.done))
@@ -113,6 +128,7 @@ class Recorder:
         self._writer.log(Event(segment=self.segment, name=name, text=text, values=values))
 
     def snapshot(self) -> RawScan:
+        """Let go of it before the next frame: Windows cannot make raw.h5 larger while it is mapped."""
         self._writer.flush()
         return self._folder.raw()
 

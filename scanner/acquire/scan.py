@@ -1,31 +1,35 @@
-"""Run one scan, or what is left of it: whites, pixels, retakes."""
+"""Run one scan, or what is left of it: whites, pixels, tie lines, retakes."""
 
 import logging
 from contextlib import closing, suppress
 
 import numpy as np
 
-from hscube.cube import Array
+from scanner.acquire.exposure import panel_reflectance
 from scanner.acquire.heartbeat import Heartbeat
 from scanner.acquire.panel_search import locate_panel
 from scanner.acquire.panel_whites import PanelWhites
+from scanner.acquire.previous_plot import same_scene_as
 from scanner.acquire.probe import Probe
-from scanner.acquire.recheck import Recheck, in_known_light, recheck, well_aimed
 from scanner.acquire.recorder import Recorder
+from scanner.acquire.same_scene import require_same_scene
 from scanner.acquire.setup import create_raw, plan_for, stored_dark
 from scanner.acquire.step import Stepper
 from scanner.acquire.stored_whites import StoredWhites
 from scanner.acquire.sweep import Sweeper
+from scanner.acquire.tie_lines import TieMeasurer
 from scanner.devices import Rig, StreamingMotors
 from scanner.geometry import Plan
 from scanner.models import Config, Control, NeedsUser, ScanSettings, Stopped
-from scanner.store import EventName, RawScan, References, ScanFolder, require_room
+from scanner.processing import check_scan
+from scanner.store import EventName, References, ScanFolder, require_room
 
 Whites = PanelWhites | StoredWhites
 
-_RECHECKED_PIXELS, _RECHECK_TRIES = 24, 12
-_BEYOND_A_CLOUDS_EDGE = 1.3
+_MENDING_ROUNDS = 4
+_TIES_OVERRUN_S = 2.0  # they may delay a white by this much, which saves a trip to the panel
 _LEAST_RETAKING_S, _RETAKING_SHARE = 45.0, 0.22  # of the time on the scene; after that, pixels stay flagged
+CHECKING_ITSELF = "checking itself"
 _FURTHEST_TURN_DEG = 20_000  # Grbl's 32-bit numbers lose steps far beyond this
 
 log = logging.getLogger(__name__)
@@ -45,9 +49,26 @@ def run_scan(
     Raises `Stopped`, `NeedsUser` or `DeviceError` with everything measured on disk; call again to go on.
     `confirmed` says that the user has resumed after reading a `NeedsUser` message.
     """
+    # A slip that shows at the end is homed away. The scan then goes on once more, to mend what it spoilt.
+    for after_a_slip in (False, True):
+        if _run_segment(rig, config, request, folder, references, control, confirmed, after_a_slip):
+            return
+
+
+def _run_segment(
+    rig: Rig,
+    config: Config,
+    request: ScanSettings,
+    folder: ScanFolder,
+    references: References,
+    control: Control,
+    confirmed: bool,
+    after_a_slip: bool,
+) -> bool:
+    """Return whether the scan is complete."""
     earlier = folder.raw() if folder.has_raw else None
     if earlier and earlier.is_complete:
-        return
+        return True
     if earlier:
         config = config.with_pointing(earlier.header.pointing)
     plan = plan_for(rig, config, request, references, earlier)
@@ -62,7 +83,9 @@ def run_scan(
     whites: Whites
     if request.white == "panel":
         warned = confirmed and earlier is not None and bool(earlier.segments_with(EventName.PANEL_WAS_SHADED))
-        whites = PanelWhites(probe, locate_panel(probe, plan.config, references), accepts_doubt=warned)
+        whites = PanelWhites(
+            probe, locate_panel(probe, plan.config, references), panel_reflectance(config), warned
+        )
     else:
         whites = StoredWhites(probe, request.white, config, references, confirmed)
     if not earlier:
@@ -70,8 +93,15 @@ def run_scan(
     del earlier  # it maps raw.h5, which Windows cannot then replace by a larger file
     with closing(Recorder(folder, probe, started_s)) as recorder:
         whites.begin(recorder, plan.white_frames(whites.white.exposure_ms))
-        _Acquisition(plan, probe, recorder, whites).run()
+        acquisition = _Acquisition(plan, probe, recorder, whites)
+        is_complete = acquisition.run(check_the_scene=not after_a_slip) or after_a_slip
+        if is_complete:
+            plot = "" if request.preview else request.plot
+            if plot and (before := same_scene_as(recorder.snapshot(), plot, references)):
+                recorder.log(EventName.SAME_SCENE, before)
+            recorder.log(EventName.COMPLETE)
     heartbeat.report()
+    return is_complete
 
 
 class _Acquisition:
@@ -80,54 +110,105 @@ class _Acquisition:
         self._measurer: Stepper | Sweeper = Stepper(probe, recorder)
         if plan.mode == "sweep" and isinstance(motors := probe.rig.motors, StreamingMotors):
             self._measurer = Sweeper(probe, recorder, motors, plan.config.spectrometer.stale_frames > 0)
-        self._to_retake = 0
+        self._ties, self._is_watched = TieMeasurer(plan, probe, recorder), isinstance(whites, PanelWhites)
+        self._to_retake, self._ties_left_s, self._agrees = 0, plan.tie_lines.seconds, True
         probe.heartbeat.progress = self._progress
 
     def _progress(self) -> tuple[int, float]:
         plan, done = self._plan, self._recorder.pixels_on_disk
         # Under the sky that spoilt them, about every other retake fails too.
         retake_share = 2 if plan.mode == "sweep" or len(plan.exposures_ms) == 1 else 0.5
-        pixels_left = plan.pixels_total - done + retake_share * self._to_retake
-        return done, plan.expected_s * pixels_left / plan.pixels_total
+        share_left = (plan.pixels_total - done + retake_share * self._to_retake) / plan.pixels_total
+        return done, (plan.expected_s - plan.tie_lines.seconds) * share_left + self._ties_left_s
 
-    def run(self) -> None:
-        recorder, whites = self._recorder, self._whites
-        watched = isinstance(whites, PanelWhites)
-        retakes = watched and not self._plan.request.preview  # a preview is wanted at once
-        if recorder.missing.any() or (retakes and recorder.untrusted.any()):
-            self._require_same_scene()
+    def run(self, check_the_scene: bool) -> bool:
+        """Return False if the prisms had slipped and have been homed, so that going on could mend it."""
+        recorder, whites, is_preview = self._recorder, self._whites, self._plan.request.preview
+        if check_the_scene and (recorder.missing.any() or self._plan.request.white != "hand"):
+            require_same_scene(self._probe, recorder, whites)
         try:
             self._measure()
-            if retakes:
-                self._retake()
+            whites.before_closing_ties()
+            self._cross()
+            if not is_preview:  # it is wanted at once
+                self._mend()
         except Stopped:
-            if watched:  # or the last pixels would have no white after them, and no check of their pointing
+            if (
+                self._is_watched
+            ):  # or the last pixels would have no white after them, and no check of their pointing
                 with self._probe.heartbeat.unstoppable(), suppress(NeedsUser):
                     whites.revisit()
                     self._end()
             raise
         with self._probe.heartbeat.unstoppable():
-            self._end()
-        recorder.log(EventName.COMPLETE)
+            return self._end() or is_preview or not self._plan.config.motors.home_switches
 
-    def _end(self) -> None:
+    def _end(self) -> bool:
         self._probe.heartbeat.phase = "white"
-        self._whites.end()
-        slipped = self._recorder.segment in self._recorder.snapshot().segments_with(EventName.POINTING_FAILED)
-        if slipped and self._plan.config.motors.home_switches:
-            self._probe.home()
+        is_well_aimed = self._whites.end()
+        if self._plan.config.motors.home_switches and not (is_well_aimed and self._agrees):
+            self._recorder.home()  # or the next scan would inherit a slip
+        return is_well_aimed
 
     def _measure(self) -> None:
-        while (cells := self._recorder.missing).any():
+        recorder, clock = self._recorder, self._probe.rig.clock
+        self._probe.heartbeat.phase = "scanning"
+        if not recorder.coverage.measured.any():
+            self._ties.open()
+        while (cells := recorder.missing).any():
             self._probe.heartbeat.phase = "scanning"
             self._measurer.measure(cells, self._whites.due_s)
             # A sweep's gaps are filled under the same white, if there is time.
-            if self._probe.rig.clock.now() > self._whites.due_s - 1 or not self._recorder.missing.any():
+            if clock.now() > self._whites.due_s - 1:
                 self._revisit()
 
+    def _patience_s(self) -> float:
+        """Return when to stop waiting for steady light."""
+        patience_s = max(_LEAST_RETAKING_S, _RETAKING_SHARE * self._plan.measuring_s)
+        return self._probe.rig.clock.now() + (0 if self._plan.request.preview else patience_s)
+
+    def _cross(self) -> None:
+        """Measure the closing tie lines, each piece again until the light was steady over it."""
+        pieces, give_up_s = self._ties.closing_pieces(), self._patience_s()
+        while pieces:
+            self._probe.heartbeat.phase = CHECKING_ITSELF
+            left = self._ties.measure(pieces, self._whites.due_s + _TIES_OVERRUN_S)
+            if self._revisit():
+                pieces = left
+            elif self._probe.rig.clock.now() > give_up_s:
+                return
+        self._ties_left_s = 0
+        self._recorder.log(EventName.TIE_LINES_DONE)
+
+    def _mend(self) -> None:
+        """Measure again what unsteady light spoilt, and then what the tie lines doubt."""
+        crossed_again = not self._is_watched  # the light of a second crossing would not be known
+        if self._is_watched:
+            self._retake()
+        for _ in range(_MENDING_ROUNDS):
+            self._probe.heartbeat.phase = CHECKING_ITSELF
+            self._probe.heartbeat.report()
+            self._agrees, can_be_retaken = self._distrust_the_doubted()
+            if self._agrees or (crossed_again and not can_be_retaken):
+                return
+            if can_be_retaken:
+                self._retake()
+            else:  # the tie lines themselves may have lain in a passing shadow
+                self._cross()
+                crossed_again = True
+
+    def _distrust_the_doubted(self) -> tuple[bool, bool]:
+        """Return whether no cell is in doubt, and whether any that are can be retaken."""
+        raw, recorder = self._recorder.snapshot(), self._recorder
+        if not (check := check_scan(raw)).crossings:
+            return True, False
+        recorder.coverage.trust_only(raw.scene[(check.doubts == 0) & raw.in_steady_light(raw.scene)])
+        doubted = recorder.untrusted
+        recorder.coverage.trust_only(raw.scene[~check.worth_retaking])
+        return not doubted.any(), bool(recorder.untrusted.any())
+
     def _retake(self) -> None:
-        clock = self._probe.rig.clock
-        give_up_s = clock.now() + max(_LEAST_RETAKING_S, _RETAKING_SHARE * self._plan.measuring_s)
+        clock, give_up_s = self._probe.rig.clock, self._patience_s()
         while (cells := self._recorder.untrusted).any() and clock.now() < give_up_s:
             self._probe.heartbeat.phase = "retaking"
             self._measurer.retake(cells, self._whites.due_s)
@@ -135,38 +216,8 @@ class _Acquisition:
         if cells.any():
             log.warning("The light did not settle, so %d pixels stay flagged.", cells.sum())
 
-    def _revisit(self) -> None:
-        if not self._whites.revisit():
+    def _revisit(self) -> bool:
+        if not (steady := self._whites.revisit()):
             log.info("The light changed, so the last pixels will be measured again.")
-        if isinstance(self._whites, PanelWhites):
-            self._to_retake = int(np.sum(self._recorder.untrusted & ~self._recorder.missing))
-
-    def _require_same_scene(self) -> None:
-        """Never splice two plots: the truck may have moved since the last pixel."""
-        raw = self._recorder.snapshot()
-        frames = well_aimed(raw)
-        if not len(frames):
-            return
-        steady = raw.in_steady_light(frames)
-        found = self._recheck(raw, frames[steady] if steady.any() else frames)
-        if isinstance(self._whites, PanelWhites) and not steady.any():
-            # A cloud may have passed unseen, but the first few frames still show a white that is wrong.
-            found, opening = found.in_any_light(), in_known_light(raw)
-            if len(opening) and (first := self._recheck(raw, opening)).level_differs_by(
-                _BEYOND_A_CLOUDS_EDGE
-            ):
-                found = first
-        if not found.is_same_scene:
-            raise NeedsUser(
-                f"The scene differs: only {found.matching} of {len(found.now)} finished pixels look as they "
-                "did, so the scanner has moved or the white is wrong. Put that right and resume, or cancel "
-                "and keep what was measured."
-            )
-
-    def _recheck(self, raw: RawScan, frames: Array) -> Recheck:
-        self._probe.heartbeat.phase = "checking the scene"
-        for _ in range(_RECHECK_TRIES):
-            found = recheck(self._probe, raw, frames, _RECHECKED_PIXELS, self._whites.white)
-            if self._whites.revisit():
-                break
-        return found
+        self._to_retake = int(np.sum(self._recorder.untrusted & ~self._recorder.missing))
+        return steady

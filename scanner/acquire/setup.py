@@ -5,13 +5,29 @@ from importlib.metadata import version
 
 from hscube.atomic import replacing
 from hscube.cube import Array
-from scanner.acquire.exposure import auto_exposure_ms
+from scanner.acquire.exposure import auto_exposure_ms, panel_reflectance
 from scanner.acquire.probe import Probe, Reading
-from scanner.devices import Rig, StreamingMotors, frame_scene, with_panel
+from scanner.devices import (
+    Rig,
+    StreamingMotors,
+    frame_scene,
+    move_to_plot,
+    references_that_came_with,
+    with_panel,
+)
 from scanner.geometry import Plan, plan_scan
 from scanner.models import Config, NeedsUser, ScanSettings
-from scanner.processing import Detector, panel_table
-from scanner.store import Corrections, Header, RawScan, References, ScanFolder, create_raw_file, utc_datetime
+from scanner.processing import BROAD_BANDS, Detector, panel_table
+from scanner.store import (
+    Corrections,
+    Flat,
+    Header,
+    RawScan,
+    References,
+    ScanFolder,
+    create_raw_file,
+    utc_datetime,
+)
 
 
 def plan_for(
@@ -34,12 +50,25 @@ def plan_for(
     elif request.exposures_ms != "auto":
         for exposure_ms in plan.exposures_ms:
             info.require_exposure(exposure_ms)
+    move_to_plot(rig, earlier.header.request.plot if earlier else request.plot)
     if request.is_plain:
         frame_scene(rig, plan.grid.extent_deg)
     return replace(plan, config=with_panel(rig, config))
 
 
+def adopt_references(rig: Rig, references: References) -> None:
+    """Store the dark and the flat field that a new simulated rig comes with. A real one comes with none."""
+    serial_number = rig.spectrometer.info.serial_number
+    dark, flat = references_that_came_with(rig)
+    if dark is not None and references.dark(serial_number) is None:
+        references.save_dark(serial_number, dark)
+    if flat is not None and references.flat(serial_number) is None:
+        directions_deg, gains = flat
+        references.save_flat(serial_number, Flat(directions_deg, gains[:, None].repeat(BROAD_BANDS, 1)))
+
+
 def stored_dark(rig: Rig, references: References) -> Array | None:
+    adopt_references(rig, references)
     info = rig.spectrometer.info
     dark = references.dark(info.serial_number)
     if dark is None and not info.dark_pixels:
@@ -54,7 +83,9 @@ def create_raw(folder: ScanFolder, plan: Plan, probe: Probe, white: Reading, ref
     """Create raw.h5 and return the final plan, with "auto" turned into an exposure on this white."""
     request, config, rig = plan.request, plan.config, probe.rig
     if request.exposures_ms == "auto":
-        chosen = request.model_copy(update={"exposures_ms": [auto_exposure_ms(probe, white)]})
+        chosen = request.model_copy(
+            update={"exposures_ms": [auto_exposure_ms(probe, white, panel_reflectance(config))]}
+        )
         plan = plan_scan(chosen, config, isinstance(rig.motors, StreamingMotors), plan.limits)
     info, panel_file = rig.spectrometer.info, config.panel.calibration_file
     header = Header(

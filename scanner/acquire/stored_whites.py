@@ -3,7 +3,8 @@
 import numpy as np
 
 from scanner.acquire.capture import capture_hand_white
-from scanner.acquire.panel_whites import change_between
+from scanner.acquire.hand_white import is_in_front, watch_it_go
+from scanner.acquire.panel_whites import STEADY_CHANGE, change_between
 from scanner.acquire.probe import Probe
 from scanner.acquire.recorder import Recorder, stored_readings
 from scanner.models import Config, Need, NeedsUser, WhiteMode
@@ -14,6 +15,10 @@ _TAKE_ONE = {
     "target": "Scan the white target (Take white on the page, or `hsscan white --kind target`)",
     "hand": "Capture a white held by hand (Take white on the page, or `hsscan white --kind hand`)",
 }
+_HOLD_IT = (
+    "Hold the white in front of the scanner, then resume. Take it away when told, and leave the scanner where it "
+    "is until the scan has checked itself."
+)
 _NEEDS: dict[WhiteMode, Need] = {"target": "target_white", "hand": "hand_white"}
 
 
@@ -26,6 +31,7 @@ class StoredWhites:
         self, probe: Probe, mode: WhiteMode, config: Config, references: References, confirmed: bool
     ) -> None:
         self._probe, self._mode, self._references, self._confirmed = probe, mode, references, confirmed
+        self._can_home = config.motors.home_switches
         stored = references.white(probe.detector.info.serial_number, "hand" if mode == "hand" else None)
         if stored is None:
             raise NeedsUser(f"No white is stored. {_TAKE_ONE[mode]}, then resume.", _NEEDS[mode])
@@ -35,12 +41,13 @@ class StoredWhites:
         self._staleness = f"The stored white is {age_s / 60:.0f} minutes old." if is_stale else ""
 
     def begin(self, recorder: Recorder, frames: int) -> None:
-        self._recorder, raw = recorder, recorder.snapshot()
-        if self._mode == "hand" and raw.segments_with(EventName.ASKED_FOR_HAND_WHITE):
+        self._recorder = recorder
+        if self._mode == "hand" and self._logged(EventName.ASKED_FOR_HAND_WHITE):
             return  # only the closing white is still wanted
+        self._wait_until_it_has_gone()
         if self._staleness:
             # A resume counts as consent only once the user has been told that the white is stale.
-            if not (self._confirmed and raw.segments_with(EventName.TOLD_OF_STALE_WHITE)):
+            if not (self._confirmed and self._logged(EventName.TOLD_OF_STALE_WHITE)):
                 recorder.log(EventName.TOLD_OF_STALE_WHITE)
                 raise NeedsUser(
                     f"{self._staleness} {_TAKE_ONE[self._mode]}, then resume. "
@@ -52,22 +59,45 @@ class StoredWhites:
             self._add(self.stored)
 
     def revisit(self) -> bool:
+        self._recorder.coverage.judge(steady=True)  # the tie lines judge the light
         return True
 
-    def end(self) -> None:
+    def before_closing_ties(self) -> None:
+        """With no panel's edges to show a slip, home. Then take a hand-held white for the ties' light."""
+        is_held = self._confirmed and self._logged(EventName.ASKED_FOR_HAND_WHITE)
+        if self._can_home and not is_held:
+            self._recorder.home()
         if self._mode == "target":
             return
-        if self._holds(self.stored):
-            if not (
-                self._confirmed and self._recorder.snapshot().segments_with(EventName.ASKED_FOR_HAND_WHITE)
-            ):
-                self._recorder.log(EventName.ASKED_FOR_HAND_WHITE)
-                raise NeedsUser(
-                    "Every pixel is measured. Hold the white in front of the scanner, then resume.",
-                    "closing_white",
-                )
-            self.stored = capture_hand_white(self._probe, self._references)
+        if not is_held:
+            self._recorder.log(EventName.ASKED_FOR_HAND_WHITE)
+            raise NeedsUser(f"Every pixel is measured. {_HOLD_IT}", "closing_white")
+        self.stored = capture_hand_white(self._probe, self._references)
         self._add(self.stored)
+        try:
+            change = watch_it_go(self._probe, self.white)
+        except NeedsUser:
+            raise NeedsUser(f"The white was not taken away in time. {_HOLD_IT}", "closing_white") from None
+        if change > STEADY_CHANGE:
+            raise NeedsUser(f"The light changed while the white was held. {_HOLD_IT}", "closing_white")
+        self._recorder.log(EventName.SAW_THE_WHITE_GO)
+
+    def end(self) -> bool:
+        """The tie lines have checked the pointing, against the opening one and against the switches."""
+        self._recorder.log(EventName.POINTING_PASSED)
+        return True
+
+    def _wait_until_it_has_gone(self) -> None:
+        """A user who has been told may scan the target itself, to see how even it is."""
+        insists = (
+            self._mode == "target" and self._confirmed and self._logged(EventName.TOLD_OF_WHITE_IN_FRONT)
+        )
+        if not insists and is_in_front(self._probe, self.white):
+            self._recorder.log(EventName.TOLD_OF_WHITE_IN_FRONT)
+            watch_it_go(self._probe, self.white)
+
+    def _logged(self, name: EventName) -> bool:
+        return bool(self._recorder.snapshot().segments_with(name))
 
     def _holds(self, white: StoredWhite) -> bool:
         return white.summary.taken_at.timestamp() in self._recorder.snapshot().whites["utc_s"]
@@ -79,6 +109,7 @@ class StoredWhites:
             self.white._replace(counts=counts, exposure_ms=record["exposure_ms"])
             for counts, record in zip(raw.counts(raw.whites[-1:]), raw.whites[-1:], strict=True)
         ]
+        del raw
         steady = all(
             change_between(self._probe.broad(each), self._probe.broad(self.white)) <= MAX_UNWATCHED_DRIFT
             for each in last

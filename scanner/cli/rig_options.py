@@ -28,6 +28,7 @@ _OPTIONS = (
         "--scene", type=PATH, help="A cube of reflectance to simulate. Left out: the built-in crop."
     ),
     click.option("--clouds", is_flag=True, help="Simulate passing clouds."),
+    click.option("--wind", is_flag=True, help="Simulate leaves that sway by half a pixel."),
     click.option("--realtime", is_flag=True, help="Simulate in real time, not as fast as possible."),
     click.option(
         "--seed", type=click.IntRange(min=0), help="The seed of the simulated sky and noise. Left out: 0."
@@ -44,7 +45,7 @@ def rig_options(one_off: bool = False) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_options(config: Path | None, data_dir: Path | None, simulate: bool, **others: Any) -> Any:
-            settings = {name: others.pop(name) for name in ("scene", "clouds", "realtime", "seed")}
+            settings = {name: others.pop(name) for name in ("scene", "clouds", "wind", "realtime", "seed")}
             given = {
                 name: value for name, value in settings.items() if value is not None and value is not False
             }

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hscube.cube import Array
 from hscube.errors import InputError
 from scanner.devices import simulated
 from scanner.devices.grbl import GrblMotors
@@ -107,6 +108,17 @@ def frame_scene(rig: Rig, extent_deg: tuple[float, float]) -> None:
         rig.simulator.frame_scene(extent_deg)
 
 
+def move_to_plot(rig: Rig, plot: str) -> None:
+    """Do for a simulated rig what the user does for a real one: carry it to the plot."""
+    if isinstance(rig, SimulatedRig):
+        rig.simulator.move_to_plot(plot)
+
+
+def references_that_came_with(rig: Rig) -> tuple[Array | None, tuple[Array, Array] | None]:
+    """Return, once, a simulated rig's dark, and its flat field's directions and gains."""
+    return simulated.references_of(rig) if isinstance(rig, SimulatedRig) else (None, None)
+
+
 def with_panel(rig: Rig, config: Config) -> Config:
     """Return the config with the simulated panel's new place, if a tall scene has pushed it aside."""
     return simulated.with_moved_panel(config, rig.simulator) if isinstance(rig, SimulatedRig) else config
@@ -122,4 +134,7 @@ def staged(rig: Rig, kind: str) -> Iterator[None]:
     try:
         yield
     finally:
-        rig.simulator.hold_in_front(None)
+        if kind == "hand":
+            rig.simulator.lower_the_hand()
+        else:
+            rig.simulator.hold_in_front(None)

@@ -11,9 +11,10 @@ from firmware_sim.exposures import FRAME_LATENCY_S, READOUT_S
 from firmware_sim.panel import BELOW
 from firmware_sim.settings import Cover
 from firmware_sim.settings import Simulation as Simulation
-from hscube.cube import Cube
+from hscube.cube import Array, Cube
 from scanner.devices.interfaces import Rig
-from scanner.models import Config, PanelConfig, Pointing
+from scanner.geometry import Risley, lattice
+from scanner.models import DARK_RUNS, Config, PanelConfig, Pointing
 
 if TYPE_CHECKING:
     from firmware_sim.simulator import Simulator
@@ -52,6 +53,23 @@ def completed(config: Config, simulation: Simulation) -> Config:
         "spectrometer": {"stale_frames": _STALE_FRAMES[simulation.frame_model]},
     }
     return Config(**sections | {name: getattr(config, name) for name in config.model_fields_set})
+
+
+def references_of(rig: SimulatedRig) -> tuple[Array | None, tuple[Array, Array] | None]:
+    """Return what the owner of a reference rig has stored. A rig with worse flaws comes without."""
+    from firmware_sim.references import measured_dark, measured_flat
+
+    simulator, info = rig.simulator, rig.spectrometer.info
+    memory, own, usual = simulator.controls.memory, simulator.simulation(), Simulation()
+    if memory.references_given:
+        return None, None
+    memory.references_given = True
+    dark = measured_dark(simulator.sensors[info.serial_number], own, DARK_RUNS)[:, : len(info.wavelengths_nm)]
+    directions_deg = lattice(1.0, Risley(Pointing.model_construct(wedge_deg=own.wedge_deg)).usable_reach_deg)
+    return (
+        dark if own.dark_pattern_counts <= usual.dark_pattern_counts else None,
+        (directions_deg, measured_flat(own, directions_deg)) if own.vignetting <= usual.vignetting else None,
+    )
 
 
 def with_moved_panel(config: Config, simulator: Simulator) -> Config:

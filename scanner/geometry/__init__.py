@@ -6,6 +6,7 @@ from scanner.geometry.motion import REFERENCE_LIMITS, MotionLimits, Timeline
 from scanner.geometry.path import RUN_UP_S, Stretch, SweepPath, SweepPlanner, stop_angles, stretches
 from scanner.geometry.plan import CALM_REVISIT_S, Plan, finest_sweep_deg, plan_scan
 from scanner.geometry.risley import DESIGN_NM, Risley, nearest_turn
+from scanner.geometry.ties import TieLines, as_stretch, transposed
 
 __all__ = [
     "CALM_REVISIT_S",
@@ -20,7 +21,9 @@ __all__ = [
     "Stretch",
     "SweepPath",
     "SweepPlanner",
+    "TieLines",
     "Timeline",
+    "as_stretch",
     "beam_width_deg",
     "finest_sweep_deg",
     "grid_for",
@@ -29,4 +32,5 @@ __all__ = [
     "plan_scan",
     "stop_angles",
     "stretches",
+    "transposed",
 ]

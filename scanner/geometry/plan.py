@@ -10,6 +10,7 @@ from scanner.geometry.grid import Grid, grid_for
 from scanner.geometry.motion import REFERENCE_LIMITS, MotionLimits, move_seconds
 from scanner.geometry.path import SweepPlanner, stop_angles, stretches
 from scanner.geometry.risley import Risley
+from scanner.geometry.ties import TieLines, TiePlanner
 from scanner.models import Config, Estimate, Mode, ScanSettings
 
 LONGEST_SWEPT_BY_DEFAULT_MS = 50.0
@@ -39,7 +40,7 @@ class Plan:
         """Return how many whites open and close the scan, so that their noise stays far below a pixel's."""
         if self.request.preview:
             return 1
-        return int(np.clip(3 * sum(self.exposures_ms) / white_exposure_ms, 3, 20))
+        return int(np.clip(3 * sum(self.exposures_ms) / white_exposure_ms, 2, 20))
 
     @cached_property
     def measuring_s(self) -> float:
@@ -61,9 +62,21 @@ class Plan:
             moves_s = waits_s + exposures_s[:-1].sum() + (stale - 1) * exposures_s.sum()
         return float(np.sum(moves_s + exposures_s.sum()))
 
+    @cached_property
+    def tie_lines(self) -> TieLines:
+        config = self.config
+        planner = TiePlanner(
+            self.grid, config.pointing, self.limits, self.exposures_ms[-1], config.spectrometer.stale_frames
+        )
+        return planner.plan(self._with_whites_s, self.measuring_s, can_sweep=self.mode == "sweep")
+
     @property
     def expected_s(self) -> float:
         """The scan's `duration_s` under a clear sky, with the panel where it is expected."""
+        return self._with_whites_s + self.tie_lines.seconds
+
+    @property
+    def _with_whites_s(self) -> float:
         if self.request.white != "panel":
             return self.measuring_s
         white_s = _SUNNY_WHITE_MS / 1000
@@ -72,9 +85,11 @@ class Plan:
 
     @property
     def spare_frames(self) -> int:
-        """Room for the frames that have no cell of their own: whites, retakes and a sweep's."""
+        """Room for the frames that have no cell of their own: whites, tie lines, retakes and a sweep's."""
         swept = 1.1 * self.measuring_s * 1000 / self.exposures_ms[0] if self.mode == "sweep" else 0
-        return int(swept + 0.1 * self.pixels_total + self.measuring_s / 3) + 128
+        ties = self.tie_lines.seconds * 1000 / self.tie_lines.exposure_ms
+        ties = ties if self.tie_lines.swept else 2 * sum(map(len, self.tie_lines.closing))
+        return int(swept + ties + 0.1 * self.pixels_total + self.measuring_s / 3) + 128
 
     @property
     def disk_bytes(self) -> int:

@@ -44,6 +44,7 @@ from scanner.models.record import (
     WorkerState,
 )
 from scanner.models.request import (
+    DARK_RUNS,
     MAX_EXPOSURE_MS,
     MIN_EXPOSURE_MS,
     NewLabels,
@@ -68,6 +69,7 @@ from scanner.models.verdict import Finding, MethodComparison, PointingOutcome, P
 
 __all__ = [
     "CALIBRATION_STEPS",
+    "DARK_RUNS",
     "FORMAT_VERSION",
     "HOLD_THE_WHITE",
     "MAX_EXPOSURE_MS",

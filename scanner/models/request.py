@@ -12,6 +12,7 @@ MAX_PIXELS = 65_536
 MAX_POINTS = 4_096
 MAX_EXPOSURES = 6
 MIN_EXPOSURE_MS, MAX_EXPOSURE_MS = 3.8, 10_000.0  # a FLAME cannot be read out faster than 3.8 ms
+DARK_RUNS = ((MIN_EXPOSURE_MS, 2000), (500.0, 16))  # what a stored dark is made of: exposure in ms, frames
 
 ReferenceKind = Literal["panel", "target", "hand", "dark"]
 Text = Annotated[str, Field(max_length=200)]

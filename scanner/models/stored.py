@@ -14,7 +14,7 @@ from pydantic import Field, ValidationError
 from hscube.errors import InputError
 from scanner.models.base import Tolerant
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Mode = Literal["step", "sweep"]
 WhiteMode = Literal["panel", "target", "hand"]
@@ -108,6 +108,7 @@ class StoredProcessing(Tolerant):
 
 class StoredLight(Tolerant):
     max_white_age_s: float = 900.0  # an older stored white is stale; ASD advises at most this outdoors
+    lamp: bool = False  # a steady lamp lights the scene, so its light need not be watched
 
 
 class SpectrometerInfo(Tolerant):

@@ -26,6 +26,9 @@ class Verdict(Tolerant):
     summary: str
     findings: list[Finding] = Field(default=[])
     remarks: list[str] = Field(default=[])
+    repeatability: float | None = Field(
+        None, description="A pixel's rms error in brightness by the tie lines, as a share of the mean."
+    )
 
     @classmethod
     def from_attrs(cls, attrs: Mapping[str, Any]) -> Self | None:
@@ -67,6 +70,8 @@ class Provenance(Tolerant):
     bands_registered: bool | None = None
     white_mode: WhiteMode | Literal["other"] | None = None
     light_watched: bool | None = None
+    lamp: bool = Field(False, description="The config says that a steady lamp lights the scene.")
+    closing_white: bool | None = Field(None, description="Of a scan with a hand-held white.")
     white_age_s: float = Field(0, description="The greatest age of a stored white while it was in use.")
     max_white_age_s: float = StoredLight().max_white_age_s
     white_drift: float = Field(0, description="The largest fractional change from one white to the next.")
@@ -75,6 +80,13 @@ class Provenance(Tolerant):
     flat_field: bool | None = None
     stored_dark: bool | None = None
     pointing_check: PointingOutcome | None = None
+    tie_crossings: int | None = Field(None, description="Pixels that the tie lines measured again.")
+    repeatability: float | None = None
+    sway_pixels: float = Field(0, description="What the tie lines added to the error, as a displacement.")
+    levelled_by: float = Field(0, description="The largest fractional change of light that they corrected.")
+    scene_repeats: bool = Field(True, description="It looked the same at the scan's start and end.")
+    scene_is_white: bool = False
+    same_scene_as: str | None = Field(None, description="The plot before, if this scan shows its scene.")
     notes: list[str] = Field(default=[])
 
     @field_validator("notes", mode="before")

@@ -1,17 +1,26 @@
 """From the detector's counts to a linear signal per millisecond, with the dark taken off."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.polynomial import polynomial
 
 from hscube.cube import Array
 from hscube.errors import InputError
 from hscube.light import READ_NOISE_COUNTS
-from scanner.models import SpectrometerInfo
-from scanner.store import RawScan, StoredWhite
+from scanner.models import DARK_RUNS, SpectrometerInfo
+from scanner.store import FrameKind, RawScan, StoredWhite
 
 SATURATED_SHARE = 0.98  # of full scale; a detector flattens just below it
 BROAD_BANDS = 6
 _BROAD_RANGE_NM = (420, 900)  # where silicon sees daylight well
+_DIMMEST_WHITE, _WHITE_COLOUR = 0.8, 1.25  # a cloud's shade tints a white by less
+
+
+def looks_white(shares: Array, dimmest: float = _DIMMEST_WHITE) -> Array:
+    """Return whether (..., broad band) shares of the white are that white itself, as no crop or soil is."""
+    least, most = shares.min(axis=-1), shares.max(axis=-1)
+    return np.asarray((least > dimmest) & (most < _WHITE_COLOUR * least))
 
 
 class Detector:
@@ -68,8 +77,8 @@ class Detector:
         return float(counts[..., self.broad].max() / self.info.saturation_counts)
 
 
-_DARK_BLOCK_S = 300.0  # the offset drifts with temperature, and is straight over this long
-_USUAL_DRIFT_COUNTS_S = 0.05  # assumed; it keeps a short scan's noise from being taken for a drift
+_DARK_BLOCK_S = 120.0  # the offset drifts with temperature, and is a low polynomial over this long
+_DRIFT_TERMS, _DRIFT_SIGMAS = 3, 3.0  # a term that is less clear than this is noise
 
 
 class Signals:
@@ -81,24 +90,16 @@ class Signals:
         records = raw.records
         masked = raw.counts(records, self.detector.masked)
         own = self.detector.offsets(masked, records["exposure_ms"])
-        self._offsets = np.empty(len(records))
-        blocks = np.column_stack(
-            [records["segment"], records["exposure_ms"], records["time_s"] // _DARK_BLOCK_S]
-        )
-        self._block_of = block_of = np.unique(blocks, axis=0, return_inverse=True)[1].ravel()
         # One frame's own offset is noisy enough to cap a restored cube at 40 dB, so pool them.
-        for block in np.unique(block_of):
-            members = block_of == block
-            self._offsets[members] = self._drifting_mean(records["time_s"][members], own[members])
+        self._offsets, self._mean_of = np.empty(len(records)), np.empty(len(records), int)
+        was_stored = (records["kind"] == FrameKind.WHITE) & (raw.header.request.white != "panel")
+        for members in _blocks(records, was_stored):
+            exposure_of = np.unique(records["exposure_ms"][members], return_inverse=True)[1]
+            self._offsets[members] = _drifting_means(records["time_s"][members], own[members], exposure_of)
+            self._mean_of[members] = members[np.unique(exposure_of, return_index=True)[1]][exposure_of]
         # Two frames' masked pixels differ by read noise alone, with twice its variance.
         changes = np.diff(masked - self._offsets[:, None], axis=0) * self.detector.info.counts_scale
         self.read_noise = float(changes.std() / np.sqrt(2)) if changes.size > 200 else READ_NOISE_COUNTS
-
-    def _drifting_mean(self, times_s: Array, offsets: Array) -> Array:
-        """Fit a line by ridge regression: slope = sum(t * offset) / (sum(t^2) + noise^2 / usual drift^2)."""
-        times_s = times_s - times_s.mean()
-        ridge = (READ_NOISE_COUNTS / _USUAL_DRIFT_COUNTS_S) ** 2 / max(self.detector.masked.size, 1)
-        return np.asarray(offsets.mean() + times_s * (times_s @ offsets) / (times_s @ times_s + ridge))
 
     def _places(self, records: Array) -> Array:
         all_s, own_s = self._raw.records["time_s"], records["time_s"]
@@ -113,13 +114,13 @@ class Signals:
     def offset_error(self, records: Array, shares: Array) -> float:
         """Return one sigma of the dark's error in a weighted mean of these frames, in counts per millisecond.
 
-        The frames of a block share one error, which is that of the mean of their own offsets.
+        A block's frames of one exposure share one error, which is that of the mean of their own offsets.
+        All frames share that of the stored dark's masked pixels.
         """
-        frames = np.bincount(self._block_of)
-        weights = np.bincount(
-            self._block_of[self._places(records)], shares / records["exposure_ms"], len(frames)
-        )
-        return float(self.offset_noise * np.sqrt(np.sum(weights**2 / frames)))
+        frames, per_ms = np.bincount(self._mean_of), shares / records["exposure_ms"]
+        weights = np.bincount(self._mean_of[self._places(records)], per_ms, len(frames))
+        stored = per_ms.sum() ** 2 / DARK_RUNS[0][1] if self._raw.corrections.dark.size else 0
+        return float(self.offset_noise * np.sqrt(np.sum(weights**2 / np.maximum(frames, 1)) + stored))
 
     def of(self, records: Array, pixels: slice) -> Array:
         offsets = self._offsets[self._places(records)]
@@ -140,3 +141,25 @@ class Signals:
 
     def broad(self, records: Array) -> Array:
         return self.detector.broad_means(self.of(records, self.detector.broad))
+
+
+def _blocks(records: Array, was_stored: Array) -> Iterator[Array]:
+    """Yield the places of each stretch of frames. A stored white dates from another time, so it is alone."""
+    for segment in np.unique(records["segment"]):
+        in_segment = records["segment"] == segment
+        stored, own = np.flatnonzero(in_segment & was_stored), np.flatnonzero(in_segment & ~was_stored)
+        count = 1 + int(np.ptp(records["time_s"][own]) // _DARK_BLOCK_S) if own.size else 1
+        yield from (each for each in (stored, *np.array_split(own, count)) if each.size)
+
+
+def _drifting_means(times_s: Array, offsets: Array, exposure_of: Array) -> Array:
+    """Fit offset = each exposure's own mean + one drift in time, of as many terms as stand out of the noise."""
+    span = (times_s - times_s.mean()) / (np.ptp(times_s) + 1e-6)
+    means = np.eye(exposure_of.max() + 1)[exposure_of]
+    spare = len(offsets) - means.shape[1] - _DRIFT_TERMS
+    powers = np.vander(span, 1 + _DRIFT_TERMS * (spare > _DRIFT_TERMS), increasing=True)[:, 1:]
+    axes = np.linalg.qr(np.hstack([means, powers]))[0]  # each term is independent of those before it
+    sizes = axes.T @ offsets
+    noise = np.linalg.norm(offsets - axes @ sizes) / np.sqrt(max(spare, 1))
+    kept = (np.arange(len(sizes)) < means.shape[1]) | (np.abs(sizes) > _DRIFT_SIGMAS * noise)
+    return np.asarray(axes @ (sizes * kept))

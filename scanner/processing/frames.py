@@ -9,6 +9,7 @@ from hscube.cube import Array, Flag, FlagBits
 from hscube.error_parts import coarse_bands, coarse_weights
 from hscube.plausibility import MAX_MATTE_REFLECTANCE, is_glint
 from scanner.processing.radiometry import Radiometry
+from scanner.processing.self_check import UNCHECKED, SelfCheck
 from scanner.store import EventName, frame_cols
 
 Quantity = Literal["reflectance", "scene", "white"]  # the last two are dark-corrected counts per millisecond
@@ -64,19 +65,19 @@ class CalibratedFrames:
 
 
 def calibrate_frames(
-    radiometry: Radiometry, records: Array, quantity: Quantity = "reflectance"
+    radiometry: Radiometry, records: Array, quantity: Quantity = "reflectance", check: SelfCheck = UNCHECKED
 ) -> CalibratedFrames:
     """Calibrate the frames with these records. Only bands in `radiometry.has_white` have a white."""
     values, variance = radiometry.signal(records)
     saturated = np.isnan(values)
     if quantity == "white":  # it keeps the scene's variance and gaps, so that both are merged alike
-        values = radiometry.white(records)
+        values = _white(radiometry, records, check)
     elif quantity == "reflectance":
-        scale = radiometry.panel / radiometry.white(records)
+        scale = radiometry.panel / _white(radiometry, records, check)
         values *= scale
         variance *= scale**2
     values[saturated] = 0
-    flags = _whole_frame_flags(radiometry, records)[:, None] | saturated * FlagBits(Flag.SATURATED)
+    flags = _whole_frame_flags(radiometry, records, check)[:, None] | saturated * FlagBits(Flag.SATURATED)
     if quantity == "reflectance":
         weights = radiometry.coarse_weights
         if (glints := is_glint(values @ weights, variance @ weights**2)).any():
@@ -105,16 +106,20 @@ def calibrate_frames(
     )
 
 
-def _whole_frame_flags(radiometry: Radiometry, records: Array) -> Array:
+def _white(radiometry: Radiometry, records: Array, check: SelfCheck) -> Array:
+    white = radiometry.white(records)
+    if check.light and not radiometry.other_white:
+        white *= check.light.at(records["time_s"], radiometry.wavelengths_nm)
+    return white
+
+
+def _whole_frame_flags(radiometry: Radiometry, records: Array, check: SelfCheck) -> Array:
     raw = radiometry.raw
-
-    def during(name: EventName) -> Array:
-        return np.isin(records["segment"], raw.segments_with(name))
-
-    flags = during(EventName.POINTING_FAILED) * FlagBits(Flag.POINTING)
+    flags = check.flags(raw, records)
     if raw.journal_is_lost:  # it may have told of lost steps or a shaded panel
         flags |= FlagBits(Flag.DAMAGED)
     if not radiometry.other_white:  # doubts about the scan's own whites do not apply to another one
         flags |= ~raw.in_steady_light(records) * FlagBits(Flag.UNSTEADY_LIGHT)
-        flags |= during(EventName.DOUBTFUL_WHITE_ACCEPTED) * FlagBits(Flag.DOUBTFUL_WHITE)
+        doubtful = np.isin(records["segment"], raw.segments_with(EventName.DOUBTFUL_WHITE_ACCEPTED))
+        flags |= doubtful * FlagBits(Flag.DOUBTFUL_WHITE)
     return np.asarray(flags)

@@ -14,7 +14,7 @@ _COARSE_BINS = 24
 _USUAL_GAIN_SPREADS = np.array([1.0, 0.1])  # assumed sigmas of a cloud's level and tilt
 _WORST_MISFIT = 4.0  # mean squared, in sigmas
 _MODEL_ERROR = 0.005  # of a value; assumed, for how far a cloud's gain is from a straight line
-_UNSTEADY = FlagBits(Flag.UNSTEADY_LIGHT)
+_DOUBTED = FlagBits(Flag.UNSTEADY_LIGHT | Flag.UNCONFIRMED)  # a retake takes the place of such a frame
 
 
 def empty_layers(*shape: int) -> Layers:
@@ -36,15 +36,15 @@ def grid_row(frames: Layers, cols: Array, grid: Grid, mode: Mode) -> Layers:
 
 
 def _best_swept(frames: CalibratedFrames, grid: Grid) -> Array:
-    """Drop each frame from unsteady light whose cells on both sides have been measured again."""
-    cols, steady = frames.cols, frames.flags[:, 0] & _UNSTEADY == 0
+    """Drop each doubted frame whose cells on both sides have been measured again."""
+    cols, trusted = frames.cols, frames.flags[:, 0] & _DOUBTED == 0
     beside = np.clip([np.floor(cols), np.ceil(cols)], 0, grid.cols - 1).astype(int)
-    return np.asarray(steady | ~grid.covered(cols[steady])[beside].all(axis=0))
+    return np.asarray(trusted | ~grid.covered(cols[trusted])[beside].all(axis=0))
 
 
 def _best_stepped(frames: CalibratedFrames, exposure_ms: float | None) -> Array:
-    """Mend or drop each frame from unsteady light whose cell has a retake, and return those to merge."""
-    cols, steady = frames.cols, frames.flags[:, 0] & _UNSTEADY == 0
+    """Mend or drop each doubted frame whose cell has a retake, and return those to merge."""
+    cols, trusted = frames.cols, frames.flags[:, 0] & _DOUBTED == 0
     first_of_its_exposure = np.zeros(len(cols), bool)
     first_of_its_exposure[
         np.unique(np.column_stack([cols, frames.exposure_ms]), axis=0, return_index=True)[1]
@@ -53,13 +53,13 @@ def _best_stepped(frames: CalibratedFrames, exposure_ms: float | None) -> Array:
         np.ones(len(cols), bool) if exposure_ms is None else frames.exposure_ms == np.float32(exposure_ms)
     )
     keep = wanted & first_of_its_exposure
-    for col in np.intersect1d(cols[steady], cols[~steady]):
-        retake = int(np.flatnonzero(steady & (cols == col))[-1])
-        originals = np.flatnonzero(keep & ~steady & (cols == col)).tolist()
+    for col in np.intersect1d(cols[trusted], cols[~trusted]):
+        retake = int(np.flatnonzero(trusted & (cols == col))[-1])
+        originals = np.flatnonzero(keep & ~trusted & (cols == col)).tolist()
         # Only reflectance should be the same in any light.
         mendable = originals if frames.quantity == "reflectance" else []
         mended = [each for each in mendable if _relevel(frames.layers, each, retake)]
-        frames.flags[mended] &= ~_UNSTEADY
+        frames.flags[mended] &= ~_DOUBTED
         if wanted[retake] and (exposure_ms is None or not mended):
             keep[originals], keep[mended], keep[retake] = False, True, True
     return np.asarray(keep)
@@ -111,7 +111,7 @@ def _pool_close_frames(cols: Array) -> Array:
 
 
 def _relevel(frames: Layers, doubtful: int, trusted: int) -> bool:
-    """Scale a frame from unsteady light, in place, to a retake from steady light.
+    """Scale a doubted frame, in place, to a trusted retake.
 
     Fits retake = frame * (1 + level + tilt * x) in coarse bins, with x from -1 to 1 across the bands.
     A short retake is enough for those two numbers, and the long frame keeps its low noise.

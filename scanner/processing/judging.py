@@ -15,6 +15,7 @@ MAX_NOISE = 0.015  # in such a band: a third of a leaf's red reflectance
 MIN_SIGNAL_TO_NOISE = 3.0
 MAX_BLIND_SHARE = 0.05  # of the core bands
 MAX_UNWATCHED_DRIFT = 0.10  # between successive whites, as HYPSTAR allows
+NOTABLE_SWAY = 0.1  # pixels
 CORE_NM = (450.0, 850.0)  # beyond these a silicon detector is always dim
 
 
@@ -24,14 +25,24 @@ def judge(cube: Cube) -> Verdict:
     flags = pixel_flags(cube)
     findings = [
         *_damage(flags, made),
+        *_wrong_scene(made),
         *_spoilt_pixels(flags[scene], made),
         *_white_faults(core, made),
         *_signal_faults(bin_bands(core, NOISE_BAND_NM), scene),
+        *_not_checked(made),
     ]
     first_of_kind = list({finding.kind: finding for finding in reversed(findings)}.values())[::-1]
     names = ", ".join(finding.kind.replace("_", " ") for finding in first_of_kind)
     summary = f"Check this scan: {names}." if findings else "The scan is good."
-    return Verdict(good=not findings, summary=summary, findings=first_of_kind, remarks=list(_remarks(made)))
+    if made.repeatability is not None:
+        summary += f" Its pixels repeat within {made.repeatability:.1%}."
+    return Verdict(
+        good=not findings,
+        summary=summary,
+        findings=first_of_kind,
+        remarks=list(_remarks(made)),
+        repeatability=made.repeatability,
+    )
 
 
 def _core(cube: Cube) -> Cube:
@@ -52,6 +63,67 @@ def _damage(flags: Array, made: Provenance) -> Iterator[Finding]:
         )
 
 
+def _wrong_scene(made: Provenance) -> Iterator[Finding]:
+    if made.scene_is_white:
+        yield Finding(
+            kind="white_in_front",
+            problem="The scene looks just like the white.",
+            advice="Take the white away from the scanner, and scan again.",
+        )
+    elif not made.scene_repeats:
+        yield Finding(
+            kind="changed_scene",
+            problem="The scene did not look the same at the end of the scan as at its start.",
+            advice="Scan again. Keep the scanner still and the plot clear of shadows, and let strong wind drop.",
+        )
+    if made.same_scene_as is not None:
+        yield Finding(
+            kind="same_scene",
+            problem=f"This is the same scene as that of plot {made.same_scene_as}, scanned just before.",
+            advice="Move the scanner to this plot and scan again, or correct the plot's name.",
+        )
+
+
+def _not_checked(made: Provenance) -> Iterator[Finding]:
+    """A cube that says nothing of a check, as another program's does not, gets no finding for it."""
+    if made.closing_white is False:
+        yield Finding(
+            kind="no_closing_white",
+            problem="No white was held after the last pixel, so the light is not known.",
+            advice="Scan again, and hold the white when the scan asks for it at its end.",
+        )
+    elif made.light_watched is False and not made.lamp:
+        yield Finding(
+            kind="unwatched_light",
+            problem="Nothing watched the light between the white and the scan, so it may have changed.",
+            advice="Scan again with the panel or a hand-held white. Under a lamp, set light.lamp in the config.",
+        )
+    if made.tie_crossings == 0 and made.closing_white is not False:
+        yield Finding(
+            kind="unchecked",
+            problem="The scan has no complete tie lines, so it has not been checked against itself.",
+            advice="Scan again in steady light, and let the scan run to its end.",
+        )
+    elif made.pointing_check in ("not checked", "partly checked") and made.closing_white is not False:
+        yield Finding(
+            kind="unchecked",
+            problem=f"The pointing was {made.pointing_check}.",
+            advice="Scan again, and let the scan run to its end.",
+        )
+    if made.stored_dark is False:
+        yield Finding(
+            kind="no_dark",
+            problem="No dark is stored, so the detector's own pattern stays in the spectra.",
+            advice="Cap the lens, take a dark (Take white on the page, or `hsscan white --kind dark`), and scan again.",
+        )
+    if made.flat_field is False:
+        yield Finding(
+            kind="no_flat_field",
+            problem="No flat field is stored, so the lens's dimming toward the edge stays in the picture.",
+            advice="Scan a white target (Take white on the page, or `hsscan white --kind target`), and scan again.",
+        )
+
+
 def _spoilt_pixels(flags: Array, made: Provenance) -> Iterator[Finding]:
     """`flags` has an entry for each pixel off the panel, with the flags of all its bands."""
     if not flags.size:
@@ -66,7 +138,11 @@ def _spoilt_pixels(flags: Array, made: Provenance) -> Iterator[Finding]:
     unreachable = made.pixels_unreachable
     if (missing := np.count_nonzero(flags & (Flag.MISSING | Flag.DAMAGED) == Flag.MISSING) - unreachable) > 0:
         problem = f"{missing:,} of {flags.size - unreachable:,} pixels were not measured."
-        yield Finding(kind="missing_pixels", problem=problem, advice="Resume the scan, or scan again.")
+        yield Finding(
+            kind="missing_pixels",
+            problem=problem,
+            advice="Scan the plot again, unless this scan is still to be finished.",
+        )
     faults: list[tuple[str, Flag, str, str]] = [
         ("saturation", Flag.SATURATED, "are saturated", "Scan again with a shorter exposure."),
         (
@@ -82,6 +158,11 @@ def _spoilt_pixels(flags: Array, made: Provenance) -> Iterator[Finding]:
             "See that the panel is lit as the crop is, take a new white and scan again.",
         ),
     ]
+    if made.closing_white is False:  # that is why its light counts as unsteady, and it has its own finding
+        faults = [each for each in faults if each[1] != Flag.UNSTEADY_LIGHT]
+    if made.scene_repeats and not made.scene_is_white:
+        advice = "Scan again, with nothing moving over the plot or shading it."
+        faults.append(("unconfirmed_pixels", Flag.UNCONFIRMED, "did not look the same a second time", advice))
     for kind, flag, what, advice in faults:
         count = np.count_nonzero(flags & flag)
         if count > MAX_SPOILT_SHARE * flags.size:
@@ -142,5 +223,7 @@ def _remarks(made: Provenance) -> Iterator[str]:
     yield from made.notes
     if made.panel_calibration == "":
         yield "No panel calibration was given, so reflectance is relative to the panel."
-    if made.light_watched is False:
-        yield "The light was not watched between whites, so a cloud that came and went would be unseen."
+    if made.levelled_by:
+        yield f"The light changed by up to {made.levelled_by:.0%}, and the tie lines were used to level it."
+    if made.sway_pixels >= NOTABLE_SWAY:
+        yield f"Wind or play in the prisms moved the scene by {made.sway_pixels:.1f} pixels. The noise includes that."

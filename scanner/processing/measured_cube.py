@@ -7,17 +7,26 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from hscube.cube import Array, Cube, Flag, FlagBits
-from hscube.error_parts import DetectorError, ErrorParts, coarse_bands, coarse_means, coarse_weights
+from hscube.error_parts import (
+    DetectorError,
+    ErrorParts,
+    LocalError,
+    coarse_bands,
+    coarse_means,
+    coarse_weights,
+)
 from hscube.errors import HsscanError, InputError
 from hscube.plausibility import flag_implausible
 from scanner.geometry import Risley
 from scanner.processing.detector import Detector
+from scanner.processing.found_error import found_error
 from scanner.processing.frames import CalibratedFrames, Layers, Quantity, calibrate_frames
 from scanner.processing.gridding import best_frames, empty_layers, grid_row
 from scanner.processing.provenance import provenance_of
 from scanner.processing.radiometry import Radiometry, panel_table
 from scanner.processing.resampling import VOID, in_parallel, register_bands
 from scanner.processing.sampling_error import sampling_error
+from scanner.processing.self_check import UNCHECKED, SelfCheck, check_scan
 from scanner.processing.shared_error import shared_error
 from scanner.store import EventName, Header, RawScan, ScanFolder, StoredWhite
 
@@ -29,6 +38,7 @@ class Measurement(NamedTuple):
     header: Header
     cube: Cube
     rows: list[CalibratedFrames]  # the frames that the cube was made from, row by row and in coarse bands
+    found_error: LocalError | None  # the part of the cube's local error that the tie lines found
 
 
 def measure(
@@ -48,7 +58,8 @@ def measure(
         known = ", ".join(f"{each:g}" for each in header.exposures_ms)
         raise InputError(f"The scan has no exposure of {exposure_ms:g} ms, only {known}.")
 
-    layers, rows = _on_grid(radiometry, raw.scene, quantity, exposure_ms)
+    check = check_scan(raw)
+    layers, rows = _on_grid(radiometry, check, raw.scene, quantity, exposure_ms)
     values, variance, flags = layers
     lost = raw.done & (flags[:, :, 0] & Flag.MISSING != 0) & (raw.damaged_frames > 0)
     if header.registers_bands:
@@ -61,32 +72,37 @@ def measure(
         flags[:, :, ~radiometry.has_white] |= FlagBits(Flag.NO_WHITE)
     _blank_void(layers)
 
-    attrs = provenance_of(radiometry, exposure_ms, panel_name).as_attrs()
+    attrs = provenance_of(radiometry, check, exposure_ms, panel_name).as_attrs()
     if quantity != "reflectance":
         attrs |= {"units": "counts/ms", "quantity": quantity}
     if quantity == "white":
-        return Measurement(header, Cube(values, radiometry.wavelengths_nm, None, flags, attrs), rows)
-    error = _error_parts(radiometry, layers, quantity, exposure_ms)
+        return Measurement(header, Cube(values, radiometry.wavelengths_nm, None, flags, attrs), rows, None)
+    error, found = _error_parts(radiometry, check, layers, rows, quantity, exposure_ms)
     for row, own in enumerate(variance):  # in place, since a layer can take hundreds of megabytes
         np.sqrt(own + error.local_sigma(row) ** 2 + error.shared.variance(values[row]), out=own)
     cube = Cube(values, radiometry.wavelengths_nm, variance, flags, attrs, error)
-    return Measurement(header, flag_implausible(cube) if quantity == "reflectance" else cube, rows)
+    return Measurement(header, flag_implausible(cube) if quantity == "reflectance" else cube, rows, found)
 
 
 def _error_parts(
-    radiometry: Radiometry, layers: Layers, quantity: Quantity, exposure_ms: float | None
-) -> ErrorParts:
+    radiometry: Radiometry,
+    check: SelfCheck,
+    layers: Layers,
+    rows: list[CalibratedFrames],
+    quantity: Quantity,
+    exposure_ms: float | None,
+) -> tuple[ErrorParts, LocalError | None]:
+    """Return the whole error, and the part of it that the tie lines found."""
     coarse_band_of, records = coarse_bands(radiometry.wavelengths_nm), radiometry.raw.scene
     if exposure_ms is not None:
         records = records[records["exposure_ms"] == np.float32(exposure_ms)]
     detector, weights = DetectorError.fitted(layers.variance, coarse_band_of), coarse_weights(coarse_band_of)
-    local = sampling_error(
-        np.array([coarse_means(row, weights) for row in layers.values]),
-        detector.level**2 * (detector.shape**2 @ weights**2),
-        radiometry.wavelengths_nm @ weights,
-        radiometry.raw.header,
-    )
-    return ErrorParts(coarse_band_of, detector, local, shared_error(radiometry, records, quantity))
+    values = np.array([coarse_means(row, weights) for row in layers.values])
+    variance, header = detector.level**2 * (detector.shape**2 @ weights**2), radiometry.raw.header
+    local = sampling_error(values, variance, radiometry.wavelengths_nm @ weights, header)
+    found = found_error(values, variance, rows, check, header)
+    shared = shared_error(radiometry, records, quantity)
+    return ErrorParts(coarse_band_of, detector, local + found if found else local, shared), found
 
 
 def _radiometry_of(
@@ -113,7 +129,7 @@ def live_cube(raw: RawScan, rows: Array) -> Cube | None:
     except HsscanError:
         return None
     records = raw.scene[np.isin(raw.scene["row"], rows)]
-    layers, _ = _on_grid(radiometry, records, "reflectance", None, rows)
+    layers, _ = _on_grid(radiometry, UNCHECKED, records, "reflectance", None, rows)
     layers.flags[:, :, ~radiometry.has_white] |= FlagBits(Flag.NO_WHITE)
     _blank_void(layers)
     return Cube(layers.values, radiometry.wavelengths_nm, flags=layers.flags)
@@ -121,6 +137,7 @@ def live_cube(raw: RawScan, rows: Array) -> Cube | None:
 
 def _on_grid(
     radiometry: Radiometry,
+    check: SelfCheck,
     records: Array,
     quantity: Quantity,
     exposure_ms: float | None,
@@ -136,7 +153,7 @@ def _on_grid(
     def fill(index: int) -> None:
         own = records[slice(*np.searchsorted(records["row"], [rows[index], rows[index] + 1]))]
         if len(own):
-            frames = calibrate_frames(radiometry, own, quantity)
+            frames = calibrate_frames(radiometry, own, quantity, check)
             frames = frames.take(best_frames(frames, header.grid, header.mode, exposure_ms))
             row = grid_row(frames.layers, frames.cols, header.grid, header.mode)
             for layer, filled in zip(cube, row, strict=True):

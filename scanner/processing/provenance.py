@@ -8,20 +8,25 @@ import numpy as np
 
 from scanner.models import FORMAT_VERSION, PointingOutcome, Provenance, WhiteMode
 from scanner.processing.radiometry import Radiometry
+from scanner.processing.self_check import SelfCheck, pointing_failed
 from scanner.store import EventName, RawScan
 
 _WHITE_NOTES = {
-    "hand": "The white was held by hand before and after the scan.",
+    "hand": "The white was held by hand.",
     "target": "The white was stored before the scan.",
     "other": "Another white was used in place of the scan's own.",
 }
 
 
-def provenance_of(radiometry: Radiometry, exposure_ms: float | None, panel_name: str | None) -> Provenance:
+def provenance_of(
+    radiometry: Radiometry, check: SelfCheck, exposure_ms: float | None, panel_name: str | None
+) -> Provenance:
     raw, other = radiometry.raw, radiometry.other_white
     header, grid, info = raw.header, raw.header.grid, raw.spectrometer_info
     white_mode: WhiteMode | Literal["other"] = "other" if other else header.request.white
-    notes = [*(event.text for event in raw.events), _WHITE_NOTES.get(white_mode, "")]
+    same_scenes = [event.text for event in raw.events if event.name == EventName.SAME_SCENE]
+    notes = [event.text for event in raw.events if event.name != EventName.SAME_SCENE]
+    notes.append(_WHITE_NOTES.get(white_mode, ""))
     started_s = datetime.fromisoformat(header.started_utc).timestamp()
     return Provenance(
         format_version=FORMAT_VERSION,
@@ -41,7 +46,9 @@ def provenance_of(radiometry: Radiometry, exposure_ms: float | None, panel_name:
         pixels_unreachable=int((~grid.reachable).sum()),
         bands_registered=header.registers_bands,
         white_mode=white_mode,
-        light_watched=white_mode == "panel",
+        light_watched=white_mode == "panel" or (white_mode == "hand" and raw.is_tied_to_closing_white),
+        lamp=header.light.lamp,
+        closing_white=_has_closing_white(raw) if white_mode == "hand" else None,
         white_age_s=other.summary.age_s(started_s) if other else _white_age_s(raw),
         max_white_age_s=header.light.max_white_age_s,
         white_drift=_white_drift(radiometry),
@@ -51,7 +58,14 @@ def provenance_of(radiometry: Radiometry, exposure_ms: float | None, panel_name:
         panel_calibration=panel_name,
         flat_field=raw.corrections.flat_gains.size > 0,
         stored_dark=raw.corrections.dark.size > 0,
-        pointing_check=_pointing_check(raw),
+        pointing_check=_pointing_check(raw, check),
+        tie_crossings=check.crossings,
+        repeatability=check.repeatability,
+        sway_pixels=float(np.sqrt(np.mean(check.sway**2))),
+        levelled_by=float(np.abs(np.expm1(check.light.level)).max()) if check.light and not other else 0,
+        scene_repeats=check.scene_repeats,
+        scene_is_white=check.scene_is_white,
+        same_scene_as=same_scenes[-1].replace("\0", " ") if same_scenes else None,
         notes=list(dict.fromkeys(filter(None, notes))),
     )
 
@@ -78,10 +92,20 @@ def _white_age_s(raw: RawScan) -> float:
     return max(ages_s)
 
 
-def _pointing_check(raw: RawScan) -> PointingOutcome:
+def _has_closing_white(raw: RawScan) -> bool:
+    asked = raw.segments_with(EventName.ASKED_FOR_HAND_WHITE)
+    return bool(asked) and bool(raw.whites["segment"].max(initial=0) > asked[0])
+
+
+def _pointing_check(raw: RawScan, check: SelfCheck) -> PointingOutcome:
+    passed = raw.segments_with(EventName.POINTING_PASSED)
+    if (
+        not pointing_failed(raw)
+        and check.crossings
+        and raw.segments_with(EventName.TIE_LINES_DONE)[-1] in passed
+    ):
+        return "passed"  # well-aimed lines have crossed every pixel's row, whatever happened before
     if raw.segments_with(EventName.POINTING_FAILED):
         return "failed"
-    checked = np.isin(
-        raw.scene["segment"], raw.segments_with(EventName.POINTING_PASSED)
-    )  # a crash leaves no check
+    checked = np.isin(raw.scene["segment"], passed)  # a crash leaves no check
     return "not checked" if not checked.any() else "passed" if checked.all() else "partly checked"

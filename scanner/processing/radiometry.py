@@ -24,12 +24,14 @@ class FlatField:
         self._between = LinearNDInterpolator(directions_deg, gains)
         self._nearest = NearestNDInterpolator(directions_deg, gains)
         spread = make_interp_spline(broad_nm, np.eye(len(broad_nm)), k=1)
-        self._to_channels = spread(np.clip(wavelengths_nm, broad_nm[0], broad_nm[-1])).T
+        self._to_channels = spread(np.clip(wavelengths_nm, broad_nm[0], broad_nm[-1])).T.astype(np.float32)
 
     def at(self, directions_deg: Array) -> Array:
+        return np.asarray(self.in_broad_bands(directions_deg).astype(np.float32) @ self._to_channels)
+
+    def in_broad_bands(self, directions_deg: Array) -> Array:
         gains = self._between(directions_deg)
-        gains = np.where(np.isnan(gains), self._nearest(directions_deg), gains)
-        return np.asarray(gains @ self._to_channels, np.float32)
+        return np.where(np.isnan(gains), self._nearest(directions_deg), gains)
 
 
 def panel_table(path: Path | None) -> Array:
@@ -158,6 +160,12 @@ class Radiometry:
         )
         return np.asarray(gains.astype(np.float32) @ self._shapes * self._flat(records["direction_deg"]))
 
+    def broad_white(self, records: Array) -> Array:
+        """Return the scan's own white in the broad bands, which `pixels` must be those of."""
+        flat = self._flat_field.in_broad_bands(records["direction_deg"]) if self._flat_field else 1.0
+        shapes = self.signals.detector.broad_means(self._shapes)
+        return np.asarray(self._interpolated(self._gains, records) @ shapes * flat)
+
     def white_error(self, records: Array) -> tuple[Array, Array]:
         """Return the error that the white gives a mean over these frames, as a share of that mean.
 
@@ -182,6 +190,8 @@ class Radiometry:
     def _interpolated(self, of_whites: Array, records: Array) -> Array:
         """Interpolate (white, quantity) numbers to the times of these frames."""
         whites, times_s = self.raw.whites, records["time_s"]
+        if self.raw.is_tied_to_closing_white:
+            return np.asarray(of_whites[-1:].repeat(len(records), 0))
         before = np.maximum(np.searchsorted(whites["time_s"], times_s) - 1, 0)
         after = np.minimum(before + 1, len(whites) - 1)
         # Do not interpolate across a pause. Only a hand-held closing white is always taken after one.

@@ -38,6 +38,7 @@ class SolvedScan:
     error: ErrorParts  # the measured cube's
     sampling_error: Array
     variance: Array  # of what is left of it; infinite where the solver could not tell
+    found_error: LocalError | None  # by the tie lines; it is in the frames themselves, so it stays
 
     def restored(self, method: str | None = None, weights: Path | None = None) -> Cube:
         """Call this once: it overwrites the measured values, since a layer can take hundreds of megabytes."""
@@ -60,20 +61,21 @@ class SolvedScan:
         denoised = parts_of(cube)
         # The solver's variance holds the detector's noise, as the denoiser's does: only its excess is new.
         excess = np.maximum(self.variance - denoised.local.sigma**2, 0)
-        added = np.where(np.isfinite(excess), excess, error.local.sigma**2)
-        for noise, own in zip(cube.noise, added, strict=True):
-            np.sqrt(noise**2 + own.take(coarse_band_of, axis=1), out=noise)
-        local = denoised.local + replace(error.local, sigma=np.sqrt(added))
-        return replace(cube, error=replace(denoised, local=local))
+        found = self.found_error or exact
+        unsolved = np.maximum(error.local.sigma**2 - found.sigma**2, 0)
+        added = replace(error.local, sigma=np.sqrt(np.where(np.isfinite(excess), excess, unsolved))) + found
+        for noise, own in zip(cube.noise, added.sigma, strict=True):
+            np.hypot(noise, own.take(coarse_band_of, axis=1), out=noise)
+        return replace(cube, error=replace(denoised, local=denoised.local + added))
 
 
 def solve_scan(measurement: Measurement) -> SolvedScan:
     """Nothing is solved for in a cube whose bands were not registered, such as a list of points."""
-    header, measured, rows = measurement
+    header, measured, rows, found = measurement
     cube, error = replace(measured, noise=None, error=None), parts_of(measured)
     if not (header.registers_bands and rows):
         return SolvedScan(
-            cube, error, np.zeros_like(error.local.sigma), np.full_like(error.local.sigma, np.inf)
+            cube, error, np.zeros_like(error.local.sigma), np.full_like(error.local.sigma, np.inf), found
         )
     grid, first = header.grid, np.array(0)
     first_pixel = -float(grid.v_at(first)), float(grid.u_at(first))
@@ -86,6 +88,7 @@ def solve_scan(measurement: Measurement) -> SolvedScan:
         error,
         np.where(solved, resampled - solution.scene, 0),
         np.where(solved, solution.variance, np.inf),
+        found,
     )
 
 

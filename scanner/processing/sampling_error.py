@@ -13,7 +13,7 @@ third follows from a disc's mean, s + w^2 / 32 x (the Laplacian of s). The gains
 errors correlate. The constants were chosen to fit simulated scans of training canopies.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from scipy.ndimage import correlate1d, distance_transform_edt
 from hscube.cube import Array
 from hscube.error_parts import LocalError
 from scanner.geometry import DESIGN_NM, Risley, beam_width_deg
+from scanner.processing.agreement import POINT_DETAIL
 from scanner.processing.resampling import band_sources
 from scanner.store import Header
 
@@ -39,6 +40,8 @@ _FIRST, _SECOND, _FOURTH = np.array([-0.5, 0, 0.5]), np.array([1.0, -2, 1]), np.
 # Resampling mostly moves light between neighbours, so a large mean keeps only this share of the variance
 # that independent errors would leave it. Fitted to boxes of 3 to 14 pixels a side.
 _POOLED_SHARE = 0.08
+# Two looks share the sway that is found between them. One alone would have 0.7 of it, but for rare large errors.
+_OWN_SWAY, _UNSEEN_EDGES, _POOLED_SWAY_SHARE = 0.9, 0.1, 1.0
 _CORRELATED_PIXELS = 2000
 
 
@@ -50,14 +53,36 @@ class _Cause(NamedTuple):
 
 def sampling_error(values: Array, variance: Array, wavelengths_nm: Array, header: Header) -> LocalError:
     """Return the error of (row, col, coarse band) values, whose detector `variance` is 0 in gaps."""
-    measured = np.asarray(variance.any(axis=2))
-    if header.grid.points_deg or not measured.any():  # a point has no neighbours to judge by
+    if header.grid.points_deg:  # a point has no neighbours to judge by
+        return LocalError.zero(values.shape)
+    return _error_from(values, variance, _causes(wavelengths_nm, header), _POOLED_SHARE)
+
+
+def sway_error(values: Array, variance: Array, sway: Array, header: Header) -> LocalError:
+    """Return the error of pixels that the tie lines found to lie this far, (row, col), from a second look."""
+    sway, bands = sway[..., None].astype(np.float32), values.shape[2]
+    # A leaf may sway in from beyond the nearest pixels, so no pixel is sure however flat its surroundings.
+    unseen = POINT_DETAIL if header.grid.points_deg else _UNSEEN_EDGES
+    anywhere = LocalError(unseen * sway * np.abs(values), *np.ones((2, bands, bands)))
+    if header.grid.points_deg:
+        return anywhere
+    # The mean square of the steps to both sides is first^2 + (second / 2)^2.
+    causes = [
+        _Cause(difference, axis, [_OWN_SWAY * share * sway])
+        for axis in (0, 1)
+        for difference, share in ((_FIRST, 1.0), (_SECOND, 0.5))
+    ]
+    return _error_from(values, variance, causes, _POOLED_SWAY_SHARE) + anywhere
+
+
+def _error_from(values: Array, variance: Array, causes: Iterable[_Cause], pooled_share: float) -> LocalError:
+    if not (measured := np.asarray(variance.any(axis=2))).any():
         return LocalError.zero(values.shape)
     nearest = tuple(distance_transform_edt(~measured, return_distances=False, return_indices=True))
     scene, noise = _without_most_noise(values[nearest], variance[nearest])
-    total, covariance = np.zeros_like(scene), 1e-30 * np.eye(len(wavelengths_nm))
+    total, covariance = np.zeros_like(scene), 1e-30 * np.eye(values.shape[2])
     sample = tuple(axis[:: 1 + measured.sum() // _CORRELATED_PIXELS] for axis in np.nonzero(measured))
-    for difference, axis, gains in _causes(wavelengths_nm, header):
+    for difference, axis, gains in causes:
         detail = correlate1d(scene, difference, axis, mode="nearest")
         energy = detail**2 - np.float32(difference @ difference) * noise
         energy = correlate1d(correlate1d(energy, _SMOOTHING, 0), _SMOOTHING, 1)
@@ -66,7 +91,7 @@ def sampling_error(values: Array, variance: Array, wavelengths_nm: Array, header
             errors = detail[sample] * np.broadcast_to(gain, detail.shape)[sample]
             covariance += errors.real.T @ errors.real + errors.imag.T @ errors.imag
     correlation = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
-    return LocalError(np.sqrt(total) * measured[..., None], correlation, _POOLED_SHARE * correlation)
+    return LocalError(np.sqrt(total) * measured[..., None], correlation, pooled_share * correlation)
 
 
 def _without_most_noise(values: Array, variance: Array) -> tuple[Array, Array]:

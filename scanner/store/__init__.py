@@ -22,6 +22,7 @@ from scanner.store.references import (
     PanelPlace,
     References,
     StoredWhite,
+    Thumbnail,
     read_white,
     utc_datetime,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "Results",
     "ScanFolder",
     "StoredWhite",
+    "Thumbnail",
     "cached_cube",
     "compact",
     "create_raw_file",

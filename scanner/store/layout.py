@@ -46,6 +46,7 @@ class FrameKind(IntEnum):
     PIXEL = 1  # a step scan's frame; its spectrum is in `counts`
     EXTRA = 2  # any frame of a sweep, or a retake
     WHITE = 3
+    TIE = 4  # on a tie line, which runs along the column `col`; no cube is made of these
 
 
 # 128 bytes, so that a record never straddles two sectors of the disk.
@@ -147,6 +148,10 @@ class EventName(StrEnum):
     STORED_WHITE_USED = "stored white"  # values: its age in seconds
     TOLD_OF_STALE_WHITE = "told stale"
     ASKED_FOR_HAND_WHITE = "asked"
+    TOLD_OF_WHITE_IN_FRONT = "told white in front"
+    SAW_THE_WHITE_GO = "white gone"  # the closing tie lines followed at once, in the same light
+    TIE_LINES_DONE = "tied"  # the closing ones
+    SAME_SCENE = "same scene"  # text: the plot that was scanned before
     COMPLETE = "complete"
 
 

@@ -169,8 +169,7 @@ class RawScan:
     def damaged_scene(self) -> Array:
         """The records of the scene's frames whose counts are damaged."""
         damaged = self.table[self._usable_and_damaged[1] & self.readable]
-        of_scene = damaged["kind"] != FrameKind.WHITE
-        return np.asarray(damaged[of_scene])
+        return _of_scene(damaged)
 
     @cached_property
     def records(self) -> Array:
@@ -217,7 +216,9 @@ class RawScan:
     def confirmed_whites(self) -> Array:
         """Which of `whites` surely show a lit panel. One that no neighbour agrees with may show a shadow."""
         whites = self.whites
-        scene_before = np.searchsorted(self.scene["time_s"], whites["time_s"])
+        scene_before = np.searchsorted(
+            np.union1d(self.scene["time_s"], self.ties["time_s"]), whites["time_s"]
+        )
         _, visit = np.unique(np.column_stack([whites["segment"], scene_before]), axis=0, return_inverse=True)
         steady = (whites["steady"] == 1) | (self.header.request.white != "panel")
         agreeing = steady | np.append(steady[1:], False)
@@ -228,14 +229,34 @@ class RawScan:
 
     @cached_property
     def scene(self) -> Array:
-        of_scene = self.records["kind"] != FrameKind.WHITE
-        return np.asarray(self.records[of_scene])
+        return _of_scene(self.records)
+
+    @cached_property
+    def ties(self) -> Array:
+        is_tie = self.records["kind"] == FrameKind.TIE
+        return np.asarray(self.records[is_tie])
+
+    @cached_property
+    def opening_ties(self) -> Array:
+        """The frames of the last tie line before the first pixel."""
+        early = self.ties[self.ties["time_s"] < self.scene["time_s"].min(initial=np.inf)]
+        in_last_run = early["segment"] == early["segment"].max(initial=0)
+        return np.asarray(early[in_last_run])
+
+    @cached_property
+    def is_tied_to_closing_white(self) -> bool:
+        """Whether the tie lines carry the light of a hand-held closing white to every pixel."""
+        names = (EventName.SAW_THE_WHITE_GO, EventName.TIE_LINES_DONE)
+        gone, tied = (self.segments_with(name)[-1:] for name in names)
+        return bool(gone) and gone == tied
 
     def in_steady_light(self, records: Array) -> Array:
         """Return whether each frame's white can be trusted."""
         whites = self.whites
         if self.header.request.white == "target":  # the light was not watched, and the verdict says so
             return np.isin(records["segment"], whites["segment"])
+        if self.is_tied_to_closing_white:
+            return np.ones(len(records), bool)
         following = np.searchsorted(whites["time_s"], records["time_s"])
         return np.asarray(np.append(whites["steady"] == 1, False)[following])
 
@@ -249,6 +270,10 @@ class RawScan:
     def segments(self) -> int:
         """How many times the scan has been started or resumed."""
         return 1 + max([-1, *self.records["segment"][-1:].tolist(), *(each.segment for each in self.events)])
+
+
+def _of_scene(records: Array) -> Array:
+    return np.asarray(records[np.isin(records["kind"], (FrameKind.PIXEL, FrameKind.EXTRA))])
 
 
 def _salvaged(dataset: h5py.Dataset, into: Array | None = None) -> Array:

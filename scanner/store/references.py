@@ -39,6 +39,15 @@ class Flat:
     gains: Array  # (point, broad band), relative to the axis
 
 
+@dataclass(frozen=True)
+class Thumbnail:
+    """Enough of a plot's picture to know it again."""
+
+    plot: str
+    directions_deg: Array  # (point, 2)
+    values: Array  # (point, channel)
+
+
 class PanelPlace(Tolerant):
     centre_deg: tuple[float, float]
     size_deg: tuple[float, float]
@@ -123,7 +132,7 @@ class References:
         if not path.exists():
             return None
         with np.load(path) as file:
-            return dict(file) if spectrometer in (None, str(file["spectrometer"])) else None
+            return dict(file) if spectrometer is None or spectrometer == str(file["spectrometer"]) else None
 
     def save_white(self, white: StoredWhite) -> None:
         summary = white.summary
@@ -158,6 +167,18 @@ class References:
         stored = self._load("dark", spectrometer)
         return stored["dark"] if stored else None
 
+    def save_last_plot(self, seen: Thumbnail) -> None:
+        self._save(
+            "last-plot",
+            plot=np.array(seen.plot),
+            directions_deg=seen.directions_deg,
+            values=seen.values,
+        )
+
+    def last_plot(self) -> Thumbnail | None:
+        stored = self._load("last-plot", None)
+        return Thumbnail(str(stored["plot"]), stored["directions_deg"], stored["values"]) if stored else None
+
 
 def _white_from(arrays: Mapping[str, Array]) -> StoredWhite:
     return StoredWhite(WhiteSummary.model_validate_json(str(arrays["summary"])), arrays["counts"])
@@ -174,7 +195,7 @@ def read_white(path: Path) -> StoredWhite:
     raw = ScanFolder(path).raw()
     if not len(whites := raw.whites) or whites["segment"][0] in raw.segments_with(EventName.PANEL_WAS_SHADED):
         raise InputError(f"The scan in {path} has no usable white.")
-    first, scene_s = whites[0], raw.scene["time_s"]
+    first, scene_s = whites[0], np.append(raw.scene["time_s"], raw.ties["time_s"])
     following_s = scene_s[scene_s > first["time_s"]].min(initial=np.inf)
     opening = (whites["time_s"] < following_s) & (whites["exposure_ms"] == first["exposure_ms"])
     whites = whites[opening]

@@ -12,7 +12,7 @@ from scipy import ndimage
 from firmware_sim.controls import Controls
 from firmware_sim.optics import bk7_index, trace
 from firmware_sim.panel import panel_for
-from firmware_sim.view import Sky
+from firmware_sim.sky import Sky
 from hscube.crop import crop_scene
 from hscube.cube import Cube
 from hscube.errors import InputError

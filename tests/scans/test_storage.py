@@ -222,7 +222,7 @@ def test_keys_from_a_later_release_are_passed_over_and_a_later_format_is_refused
     assert json.loads((folder / "labels.json").read_text())["trial"] == "N rates"
 
     with h5py.File(folder / "raw.h5", "r+") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = 4
     with pytest.raises(InputError, match="newer hsscan"):
         raw_of(folder)
 

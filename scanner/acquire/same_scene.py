@@ -1,0 +1,38 @@
+"""Never splice two plots: before a scan goes on, see that the scanner still looks at the same one."""
+
+from scanner.acquire.panel_whites import PanelWhites
+from scanner.acquire.probe import Probe
+from scanner.acquire.recheck import Landmarks, Recheck, first_landmarks, recheck, scattered_landmarks
+from scanner.acquire.recorder import Recorder
+from scanner.acquire.stored_whites import StoredWhites
+from scanner.models import NeedsUser
+from scanner.store import EventName
+
+_TRIES = 12  # for light that is steady during the look
+
+
+def require_same_scene(probe: Probe, recorder: Recorder, whites: PanelWhites | StoredWhites) -> None:
+    def seen_again(landmarks: Landmarks) -> Recheck:
+        for _ in range(_TRIES):
+            found = recheck(probe, landmarks, whites.white)
+            if whites.revisit():
+                break
+        return found
+
+    if (first := first_landmarks(recorder.snapshot())) is None:
+        return
+    probe.heartbeat.phase = "checking the scene"
+    found = seen_again(first)
+    if found.matches and not found.level_differs:
+        return
+    # In wind no pixel looks just as it did, but many together still show the same plot.
+    if (scattered := scattered_landmarks(recorder.snapshot())) and not found.level_differs:
+        found = seen_again(scattered)
+        if found.correlates and not found.level_differs:
+            return
+    # Frames from prisms that had slipped match no scene. The tie lines will then leave the scan unconfirmed.
+    if first.records["segment"][0] not in recorder.snapshot().segments_with(EventName.POINTING_FAILED):
+        raise NeedsUser(
+            "The scene differs from the one that this scan began with, so the scanner has moved or the white "
+            "is wrong. Put that right and resume, or cancel and keep what was measured."
+        )

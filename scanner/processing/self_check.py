@@ -1,0 +1,170 @@
+"""What a scan's tie lines say of it: which frames to doubt, how the light changed, and how far leaves swayed.
+
+The closing lines are the yardstick. They count only if they agree with the opening line, since otherwise
+nothing tells which of the two saw the plot.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.ndimage import label
+
+from hscube.cube import Array, Flag, FlagBits
+from scanner.geometry import DESIGN_NM, beam_width_deg
+from scanner.processing.agreement import BRIGHTNESS, Agreement
+from scanner.processing.crossings import Crossings, closing_ties, find_crossings
+from scanner.processing.detector import Detector, looks_white
+from scanner.processing.levelling import Light, daylight_between, fit_light
+from scanner.processing.radiometry import Radiometry
+from scanner.store import EventName, RawScan
+
+# Sways are in pixels. The first is that of a sweep in still air, whose beam is one pixel wide.
+_SWEPT_SWAY, _STEPPED_SWAY, _NARROWEST_BEAM = 0.13, 0.03, 0.25
+_KNOWN_SWAY = 1.5  # times those; the sampling error has this much in it already
+MAX_SWAY = 0.65  # beyond this, two looks at a canopy have little in common
+_MAX_LIGHT_SIGMA = 0.05
+_BLIND_S = 1.0  # from the last sure reading of a hand-held white to the first tie
+_OPENING_SHARE = 0.5  # of the opening line, which must agree
+_CLEAR_SIGMAS, _BRIGHTER_SHARE = 3.0, 0.85
+_MOST_WHITE = 0.5  # of the crossings
+
+
+@dataclass(frozen=True)
+class SelfCheck:
+    """The defaults are those of a scan that has not been checked. Arrays have an entry for each scene frame."""
+
+    crossings: int = 0
+    time_s: Array = field(default_factory=lambda: np.zeros(1))
+    doubts: Array = field(default_factory=lambda: np.zeros(1, FlagBits))
+    worth_retaking: Array = field(default_factory=lambda: np.zeros(1, bool))
+    sway: Array = field(default_factory=lambda: np.zeros(1))  # beyond what the sampling error allows for
+    light: Light | None = None
+    repeatability: float | None = None
+    scene_repeats: bool = True
+    scene_is_white: bool = False
+
+    def flags(self, raw: RawScan, records: Array) -> Array:
+        """Return the flags that these scene frames get from the check, or from the motors where it has none."""
+        slipped = np.isin(records["segment"], raw.segments_with(EventName.POINTING_FAILED))
+        unmended = slipped & (pointing_failed(raw) or not self.crossings or not self.scene_repeats)
+        own = np.searchsorted(self.time_s, records["time_s"]).clip(0, len(self.time_s) - 1)
+        return np.asarray(self.doubts[own] | unmended * FlagBits(Flag.POINTING))
+
+    def sway_at(self, times_s: Array) -> Array:
+        return np.asarray(np.interp(times_s, self.time_s, self.sway))
+
+
+UNCHECKED = SelfCheck()
+
+
+def pointing_failed(raw: RawScan) -> bool:
+    """Return whether the last check of the pointing found a slip. The tie lines judge any earlier one."""
+    checks = (EventName.POINTING_PASSED, EventName.POINTING_FAILED)
+    return [each.name for each in raw.events if each.name in checks][-1:] == [EventName.POINTING_FAILED]
+
+
+def check_scan(raw: RawScan) -> SelfCheck:
+    if not len(ties := closing_ties(raw)):
+        return UNCHECKED
+    radiometry = Radiometry(raw, np.empty(0), pixels=Detector(raw.spectrometer_info).broad)
+    crossings = find_crossings(radiometry, ties)
+    crossings = crossings.take(np.isfinite(crossings.values - crossings.tie_values).any(axis=1))
+    if crossings.is_opening.all():
+        return UNCHECKED
+    return _Check(radiometry, ties, crossings).result()
+
+
+class _Check:
+    def __init__(self, radiometry: Radiometry, ties: Array, crossings: Crossings) -> None:
+        self._raw, self._ties, self._crossings = radiometry.raw, ties, crossings
+        self._bands_nm, header = radiometry.signals.detector.broad_nm, radiometry.raw.header
+        beam = float(beam_width_deg(header.pointing, DESIGN_NM)) / header.grid.pitch_deg
+        swept_sway = _SWEPT_SWAY / np.sqrt(max(beam, _NARROWEST_BEAM))
+        self._usual_sway = float(swept_sway) if header.mode == "sweep" else _STEPPED_SWAY
+        dark = radiometry.signals.offset_error(ties, np.full(len(ties), 1 / len(ties)))
+        self._dark_error = np.sqrt(2) * dark / radiometry.broad_white(ties).mean(axis=0)
+
+    def _agreement(self) -> Agreement:
+        return Agreement(self._crossings, self._dark_error, self._usual_sway)
+
+    def result(self) -> SelfCheck:
+        raw, watched = self._raw, self._raw.header.request.white == "panel"
+        light = None if watched else self._level()
+        if watched and not raw.in_steady_light(raw.opening_ties).all():
+            self._level_the_opening()
+        crossings, agreement = self._crossings, self._agreement()
+        opening, pixels = np.flatnonzero(crossings.is_opening), np.flatnonzero(~crossings.is_opening)
+        disagreeing = agreement.disagreeing(pixels)
+        is_white = bool(looks_white(crossings.values[pixels]).mean() > _MOST_WHITE)
+        repeats = agreement.sway <= max(MAX_SWAY, 2.5 * self._usual_sway) and not disagreeing.all()
+        repeats &= agreement.disagreeing(opening).sum() <= _OPENING_SHARE * len(opening)
+
+        times_s = raw.scene["time_s"]
+        doubted = self._frames_around(pixels, disagreeing) | is_white | (not repeats)
+        unsure = light.sigma(times_s) > _MAX_LIGHT_SIGMA if light else np.zeros(len(times_s), bool)
+        outshining = self._frames_around(pixels, self._outshining(agreement, pixels, disagreeing))
+        kept = pixels[~disagreeing] if repeats else pixels
+        squares = agreement.sway_over_time(kept) ** 2 - (_KNOWN_SWAY * self._usual_sway) ** 2
+        return SelfCheck(
+            crossings=len(pixels),
+            time_s=times_s,
+            doubts=doubted * FlagBits(Flag.UNCONFIRMED) | unsure * FlagBits(Flag.UNSTEADY_LIGHT),
+            worth_retaking=(doubted | unsure) & ~outshining & (repeats and not is_white),
+            sway=np.interp(times_s, crossings.time_s[kept], np.sqrt(squares.clip(0))),
+            light=light,
+            repeatability=agreement.repeatability(kept),
+            scene_repeats=bool(repeats),
+            scene_is_white=is_white,
+        )
+
+    def _level(self) -> Light | None:
+        """Divide the crossings by the light that they show, and return it."""
+        raw, crossings = self._raw, self._crossings
+        anchor_s = float(self._ties["time_s"][0] if raw.is_tied_to_closing_white else crossings.time_s[0])
+        resumed_s = raw.records["time_s"][1:][np.diff(raw.records["segment"]) > 0]
+        # Changing light makes a picture rough. So the first fit takes it to be smooth, the second as found.
+        light = None
+        for _ in range(2):
+            agreement = self._agreement()
+            agreement.shifts = Agreement(crossings, self._dark_error, self._usual_sway).shifts
+            if not (light := fit_light(crossings, agreement, self._bands_nm, anchor_s, resumed_s)):
+                self._crossings = crossings
+                return None
+            own, ties = (light.at(each, self._bands_nm) for each in (crossings.time_s, crossings.tie_time_s))
+            self._crossings = crossings.divided(own, ties)
+        assert light
+        # A white that was stored long before may have seen any of the lights that the scan did.
+        around = np.interp([anchor_s, anchor_s + _BLIND_S], light.knots_s, light.level)
+        doubt = np.ptp(around if raw.is_tied_to_closing_white else light.level)
+        return replace(light, level_sigma=np.hypot(light.level_sigma, doubt))
+
+    def _level_the_opening(self) -> None:
+        """Take a smooth change of light out of the opening line, whose next white found the light changed."""
+        crossings, agreement = self._crossings, self._agreement()
+        opening = crossings.is_opening & agreement.known.all(axis=1)
+        if opening.any():
+            light = np.ones_like(crossings.values)
+            weights = 1 / agreement.variance[opening, BRIGHTNESS]
+            own = crossings.take(opening)
+            light[opening] = daylight_between(own.values, own.tie_values, own.time_s, self._bands_nm, weights)
+            self._crossings = crossings.divided(light)
+
+    def _outshining(self, agreement: Agreement, pixels: Array, disagreeing: Array) -> Array:
+        """Mark the runs that are brighter than the ties. A shadow may lie there now, and spoil a retake."""
+        sigmas, (runs, count) = agreement.sigmas[pixels, BRIGHTNESS], label(disagreeing)
+        clear = (np.abs(sigmas) > _CLEAR_SIGMAS) & ~looks_white(self._crossings.values[pixels])
+        clear_in_run, brighter = (
+            np.bincount(runs, each, count + 1) for each in (clear, clear & (sigmas > 0))
+        )
+        return np.asarray((brighter > _BRIGHTER_SHARE * clear_in_run)[runs] & disagreeing)
+
+    def _frames_around(self, pixels: Array, marked: Array) -> Array:
+        """Mark the scene's frames that lie next to a marked crossing in time, within one pass over the rows."""
+        scene, crossed_s = self._raw.scene, self._crossings.time_s[pixels]
+        ties_before = np.searchsorted(self._raw.ties["time_s"], scene["time_s"])
+        starts = (np.diff(scene["row"], prepend=0) < 0) | (np.diff(ties_before, prepend=0) > 0)
+        passes = np.cumsum(starts)
+        crossed_pass = passes[np.searchsorted(scene["time_s"], crossed_s)]
+        after = np.searchsorted(crossed_s, scene["time_s"])
+        beside = np.clip([after - 1, after], 0, len(pixels) - 1)
+        return np.asarray(np.any(marked[beside] & (crossed_pass[beside] == passes), axis=0))

@@ -1,0 +1,59 @@
+"""A rough day: troubles that strike a scan at given times, a user who does as told, and the harm done."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from hscube.bands import bin_bands
+from hscube.cube import Cube
+from scanner.devices import DeviceError
+from scanner.models import NeedsUser
+from testkit.rig import BenchRig
+
+BANDS_NM = (480, 550, 670, 720, 800)
+
+
+class Timeline:
+    """A control that runs each (seconds from now, action) once, when the rig's clock passes that time."""
+
+    def __init__(self, rig: BenchRig, *actions):
+        self._memory = rig.controls.memory
+        self._actions = sorted(((self._memory.time_s + at_s, act) for at_s, act in actions), key=lambda each: each[0])
+
+    def stop_requested(self):
+        while self._actions and self._actions[0][0] <= self._memory.time_s:
+            self._actions.pop(0)[1]()
+        return False
+
+    def report(self, progress):
+        pass
+
+
+def scan_through(rig: BenchRig, name="scan", control=None, resumes=4, **request):
+    """Scan as a hurried user would, who resumes whenever asked and mends nothing. Return the folder."""
+    confirmed = False
+    for _ in range(resumes + 1):
+        try:
+            with suppress(DeviceError):
+                return rig.scan(name, control=control, confirmed=confirmed, **request)
+            confirmed = False
+        except NeedsUser:
+            confirmed = True
+    return rig.folder / name
+
+
+def in_bands(cube: Cube):
+    """Return (row, col, band) means over 10 nm and their sigmas, and which pixels have no flag in them."""
+    binned = bin_bands(cube, 10.0)
+    nearest = np.abs(binned.bands_nm - np.array(BANDS_NM)[:, None]).argmin(axis=1)
+    chosen = binned.select(bands=nearest)
+    return chosen.values, chosen.noise, ~chosen.flags.any(axis=2)
+
+
+def wrong_share(cube: Cube, undisturbed: Cube) -> float:
+    """Return the share of unflagged pixels that are both 5% and 3 sigma from the other scan, in any band."""
+    (values, sigma, unflagged), (calm, calm_sigma, calm_unflagged) = in_bands(cube), in_bands(undisturbed)
+    difference = np.abs(values - calm)
+    wrong = (difference > 0.05 * np.abs(calm)) & (difference > 3 * np.hypot(sigma, calm_sigma))
+    counted = unflagged & calm_unflagged
+    return float(wrong.any(axis=2)[counted].mean()) if counted.any() else 0.0
