@@ -41,13 +41,13 @@ if ! is_right_python "$venv/bin/python" pip; then # another Python's environment
     into=$work/trial
     "$python" -m venv "$into"
 fi
-pip_install --dry-run "$1" # an incomplete wheelhouse must not stop a service that works
+pip_install --dry-run "${1}[camera]" # an incomplete wheelhouse must not stop a service that works
 if [ -z "$root" ] && systemctl is-active --quiet hsscan; then systemctl stop hsscan; fi
 if [ "$into" != "$venv" ]; then
     into=$venv
     "$python" -m venv --clear "$venv"
 fi
-pip_install "$1"
+pip_install "${1}[camera]"
 pip_install --force-reinstall --no-deps "$1" # also when its version number is the same
 
 install -D -m 644 "$here/hsscan.service" "$root/etc/systemd/system/hsscan.service"
@@ -59,13 +59,16 @@ if [ -n "$root" ]; then
     exit
 fi
 
-for group in dialout plugdev; do groupadd --system --force "$group"; done
 id hsscan >/dev/null 2>&1 ||
-    useradd --system --user-group --groups dialout,plugdev --home-dir /var/lib/hsscan --shell /usr/sbin/nologin hsscan
+    useradd --system --user-group --home-dir /var/lib/hsscan --shell /usr/sbin/nologin hsscan
+for group in dialout plugdev video; do
+    groupadd --system --force "$group"
+    usermod --append --groups "$group" hsscan # for the commands that are run as this user
+done
 chgrp hsscan "$config"
 ln -sf "$venv/bin/hsscan" /usr/local/bin/hsscan
 udevadm control --reload-rules
-udevadm trigger --subsystem-match=usb --subsystem-match=tty
+udevadm trigger --subsystem-match=usb --subsystem-match=usb-serial --subsystem-match=tty
 systemctl daemon-reload
 systemctl enable --now hsscan
 echo "hsscan is running. Open http://127.0.0.1:8000, and describe your rig in $config."

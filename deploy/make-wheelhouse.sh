@@ -18,7 +18,7 @@ index=$(cd "$source" && "$python" -Bc 'import run; print(run.CPU_TORCH_INDEX)')
     echo "The CPU build of torch is out of reach. Taking the usual, larger one." >&2
     torch=torch
 }
-"$pip" wheel -q --wheel-dir "$1" --find-links "$1" "$torch" "$source"
+"$pip" wheel -q --wheel-dir "$1" --find-links "$1" "$torch" "${source}[camera]"
 
 cp -R "$source/deploy/." "$1/deploy"
 echo "Copy $1 to the laptop, and there run: sudo sh WHEELHOUSE/deploy/install.sh --wheelhouse WHEELHOUSE"
