@@ -126,6 +126,8 @@ class Flame:
 
     def _eeprom(self, slot: int) -> bytes:
         """Slot 0: serial number. 1-4: wavelengths. 6-13: nonlinearity, 14: its order. 17: saturation."""
+        if (text := self._simulation().eeprom.get(str(slot))) is not None:
+            return text.encode()
         if slot == 17:
             return struct.pack("<4xH", self._simulation().saturation_counts)
         numbers = dict(enumerate(self.spec.wavelength_coefficients, 1)) | dict(enumerate(NONLINEARITY, 6))

@@ -14,6 +14,7 @@ from firmware_sim.grbl import Controller
 from firmware_sim.settings import Simulation
 
 BOOT_S = 0.5
+_ADAPTER_TIMER_S = 0.016  # an FTDI chip sends what it holds after this, too late for pyserial to discard it
 _UNITS_DIGIT = re.compile(rb"(?<=[XY])(-?\d*)(\d)")
 
 
@@ -39,6 +40,8 @@ class SerialLine:
         self._controller.power_up(self.clock.now(), BOOT_S)
         self._controller.sent.clear()
         self._under_way.clear()
+        if old := self._simulation().left_in_adapter:
+            self._under_way.append((self.clock.now() + _ADAPTER_TIMER_S, old.encode()))
 
     def write(self, data: bytes) -> None:
         now_s = self._catch_up()

@@ -56,10 +56,13 @@ class Simulation:
     slip_deg: Pair = (4.0, 0.0)  # how far each prism falls behind in the fault `lost_steps`
     backlash_deg: float = 0.0  # the play between each motor and its prism
     grbl_settings: dict[int, float] = field(default_factory=dict)  # those that differ from the reference
+    homes_z: bool = False  # a stock build of Grbl, which first seeks a Z switch that the rig lacks
+    left_in_adapter: str = ""  # old output, which arrives just after the serial port is opened
     serial_latency_ms: float = 0.75  # the mean each way; jitter is a third of it to either side
 
     spectrometer_plugged: bool = True
     spectrometers: tuple[SpectrometerModel, ...] = ("FLAME-T",)  # all on the USB bus, seeing the same light
+    eeprom: dict[str, str] = field(default_factory=dict)  # other texts, by their slots' numbers
     frame_model: FrameModel = "free-running"
     extra_frame_latency_ms: float = 0.0
     dropped_frame_share: float = 0.0

@@ -47,6 +47,7 @@ class Simulator:
         changed = {int(number): value for number, value in simulation.grbl_settings.items()}
         settings = REFERENCE_SETTINGS | fitted | changed
         self.controller = Controller(settings, self.shafts, steps_per_deg, self._finds_switches)
+        self.controller.homes_z = simulation.homes_z
         self.serial_line = SerialLine(self.controller, self.clock, self.controls, self.simulation)
         self.serial_url = url_for(self.serial_line)
 

@@ -52,6 +52,7 @@ class Controller:
         finds_switches: Callable[[], bool],
     ) -> None:
         self.settings, self.motion = settings, Motion(settings, shafts)
+        self.homes_z, self._z = False, 0.0  # only a stock build's homing ever moves Z
         self.sent: deque[tuple[float, bytes]] = deque()
         self._shafts, self._steps_per_deg, self._finds_switches = shafts, steps_per_deg, finds_switches
         self._arriving: deque[tuple[float, bytes]] = deque()
@@ -67,7 +68,7 @@ class Controller:
         """Restart, as after a pulse of DTR or a dip in the supply: the position is forgotten."""
         self.advance(now_s)
         self.motion.halt(now_s, (0.0, 0.0))
-        self._locked = bool(self.settings[22])
+        self._locked, self._z = bool(self.settings[22]), 0.0
         self._switch_to(self._boot(boot_s))
 
     def trip_limit(self, now_s: float) -> None:
@@ -294,6 +295,8 @@ class Controller:
         if not settings[22]:
             raise Refused(5)
         self._homing = True
+        if self.homes_z:
+            yield from self._seek_z()
         pull_off_deg, seek_speed, slow_speed = settings[27], settings[25] / 60, settings[24] / 60
         signs = self._homing_signs()
         past_deg = self._past_switches_deg()
@@ -316,6 +319,13 @@ class Controller:
             self._report()
         self._homing = self._locked = False
 
+    def _seek_z(self) -> Program:
+        """Search all of Z's travel in vain, within Z's own top speed and acceleration."""
+        self._z, acceleration = 1.5 * self.settings[132], self.settings[122]
+        speed = min(self.settings[25] / 60, self.settings[112] / 60, (self._z * acceleration) ** 0.5)
+        yield self._now_s + self._z / speed + speed / acceleration
+        yield from self._fail_homing(9)
+
     def _homing_signs(self) -> list[int]:
         return [-1 if int(self.settings[23]) >> axis & 1 else 1 for axis in (0, 1)]
 
@@ -330,7 +340,7 @@ class Controller:
                 self._shafts.steps, self._homing_signs(), travels_deg, strict=True
             )
         )
-        end_s = self._now_s + max(map(abs, travels_deg)) / speed
+        end_s = self._now_s + max(map(abs, travels_deg)) / min(speed, self.settings[110] / 60)
         self._shafts.turn(self._now_s, end_s, (x, y))
         yield end_s + self.settings[26] / 1000
 
@@ -354,9 +364,9 @@ class Controller:
         (x, y), offset = self.motion.position_deg(self._now_s), self._gcode.offset_deg
         fields = [
             state,
-            _position_field("MPos", (x, y))
+            _position_field("MPos", (x, y), self._z)
             if mask & 1
-            else _position_field("WPos", (x - offset[0], y - offset[1])),
+            else _position_field("WPos", (x - offset[0], y - offset[1]), self._z),
         ]
         if mask & 2:
             fields.append(
@@ -382,8 +392,8 @@ class Controller:
         self._send(f"<{'|'.join(fields)}>")
 
 
-def _position_field(name: str, position: Pair) -> str:
-    return f"{name}:{position[0] + 0:.3f},{position[1] + 0:.3f},0.000"
+def _position_field(name: str, position: Pair, z: float = 0.0) -> str:
+    return f"{name}:{position[0] + 0:.3f},{position[1] + 0:.3f},{z:.3f}"
 
 
 def _settings_report(settings: dict[int, float]) -> list[str]:

@@ -1,6 +1,7 @@
 """Try each device on its own, and say what is wrong and how to fix it."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import pairwise
@@ -37,32 +38,36 @@ class Diagnosis:
         self.spectrometer_info: SpectrometerInfo | None = None
 
     def motors(self) -> Iterator[Check]:
-        yield (port := self._port())
-        if port.level == "FAIL":
-            return
-        subject = "controller"
+        port = self._opener.port
         try:
-            with closing(self._opener.motors()) as motors:
-                if isinstance(motors, GrblMotors):
-                    yield from _firmware(motors)
-                    if any(difference.stops_scans for difference in motors.differences):
-                        return
-                subject = "homing"
+            opened = self._opener.motors()
+        except HsscanError as error:
+            if fault := _port_fault(port):
+                yield fault
+            if not fault or self._options.config.motors.driver:  # which may not use a serial port at all
+                yield Check("FAIL", "controller", str(error))
+            return
+        with closing(opened) as motors:
+            yield Check("ok", "port", "simulated" if self._options.simulate else port)
+            if isinstance(motors, GrblMotors):
+                yield from _firmware(motors)
+                if any(difference.stops_scans for difference in motors.differences):
+                    return
+                if too_slow := self._homing_outlasts_the_daemon(motors):
+                    yield too_slow
+                    return
+            try:
                 yield from self._homing(motors)
                 yield _latency(motors, self._opener.clock)
-        except HsscanError as error:
-            yield Check("FAIL", subject, str(error))
+            except HsscanError as error:
+                yield Check("FAIL", "homing", str(error))
 
-    def _port(self) -> Check:
-        port = self._opener.port
-        if port.startswith("/") and not Path(port).exists():
-            ports = ", ".join(f"{each.device} ({each.description})" for each in comports() if each.vid)
-            fix = f"Set motors.port in the config to one of: {ports}." if ports else "Plug in the controller."
-            return Check("FAIL", "port", f"There is no {port}.", fix)
-        if port.startswith("/") and not os.access(port, os.R_OK | os.W_OK):
-            fix = f"Run `sudo usermod -aG {Path(port).group()} $USER`, then log in again."
-            return Check("FAIL", "port", f"This user may not read and write {port}.", fix)
-        return Check("ok", "port", "simulated" if self._options.simulate else port)
+    def _homing_outlasts_the_daemon(self, motors: GrblMotors) -> Check | None:
+        config = self._options.config
+        if not config.motors.home_switches or motors.homing_s() < config.service.connect_s:
+            return None
+        found = f"It can take {motors.homing_s():.0f} s, but a scan waits {config.service.connect_s:g} s."
+        return Check("FAIL", "homing", found, "Raise Grbl's $24 and $25, or service.connect_s in the config.")
 
     def _homing(self, motors: Motors) -> Iterator[Check]:
         motors.home()
@@ -88,6 +93,24 @@ class Diagnosis:
             yield Check("FAIL", "spectrometer", str(error))
         else:
             yield _staleness(stale, self._options.config.spectrometer.stale_frames)
+
+
+def _port_fault(port: str) -> Check | None:
+    """Return what is wrong with a port on which connecting failed, if it is the port that is wrong."""
+    if "://" in port:  # one of pyserial's URLs
+        return None
+    listed = comports()
+    name = port.removeprefix("\\\\.\\").casefold()  # Windows also takes \\.\COM12, in either case
+    if sys.platform != "win32" and Path(port).exists():
+        if os.access(port, os.R_OK | os.W_OK):
+            return None
+        fix = f"Run `sudo usermod -aG {Path(port).group()} $USER`, then log in again."
+        return Check("FAIL", "port", f"This user may not read and write {port}.", fix)
+    if any(each.device.casefold() == name for each in listed):
+        return None
+    ports = ", ".join(f"{each.device} ({each.description})" for each in listed if each.vid)
+    fix = f"Set motors.port in the config to one of: {ports}." if ports else "Plug in the controller."
+    return Check("FAIL", "port", f"There is no {port}.", fix)
 
 
 def _firmware(motors: GrblMotors) -> Iterator[Check]:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
-from scanner.devices.grbl_link import ANSWER_S, GrblLink, Status
-from scanner.devices.grbl_settings import differences, motion_limits
+from scanner.devices.grbl_link import ANSWER_S, GrblLink, HomingFailed, Status
+from scanner.devices.grbl_settings import differences, homing_answer_s, homing_s, motion_limits
 from scanner.devices.interfaces import Angles, Clock, DeviceError, PositionReport
 from scanner.geometry import MotionLimits
 from scanner.models import MotorsConfig
@@ -44,19 +44,32 @@ class GrblMotors:
         for difference in self.differences:
             if difference.stops_scans:
                 raise DeviceError(f"{difference.problem} {difference.fix}")
-        settings, pull_off_deg = self._link.settings, 0.0
+        pull_off_deg = 0.0
         if self._config.home_switches:
-            pull_off_deg = settings[27]
-            seek_min = (1.5 * max(settings[130], settings[131]) + 2 * pull_off_deg) / settings[25]
-            self._link.command(
-                "$H", within_s=60 * (seek_min + 5 * pull_off_deg / settings[24]) + 3 * ANSWER_S
-            )
+            pull_off_deg = self._link.settings[27]
+            self._find_switches()
         else:
             self._link.command("$X")
         self._link.command(_MODES)
         self._target = x, y = self._link.status().position
         first, second = (pull_off_deg * each for each in self._toward_switches)
         self._zero = self._in_steps(x + first, y + second)
+
+    def homing_s(self) -> float:
+        """Return the longest that finding the switches can take."""
+        return homing_s(self._link.settings)
+
+    def _find_switches(self) -> None:
+        link = self._link
+        try:
+            link.command("$H", within_s=homing_answer_s(link.settings) + 3 * ANSWER_S)
+        except HomingFailed as failure:
+            if link.await_banner() and round(link.status().z, 2):
+                raise DeviceError(
+                    "Homing failed, as the firmware homes Z, like a stock build of Grbl. Build it to home "
+                    "only X and Y, as docs/rig.md says."
+                ) from failure
+            raise
 
     def position(self) -> Angles:
         self.confirm()

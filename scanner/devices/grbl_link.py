@@ -14,8 +14,9 @@ ANSWER_S = 2.0
 _POLL_S = 0.008  # longer than Grbl needs for one line, at any step rate
 _BOOT_S = 2.5
 _NUMBER = r"-?\d+\.\d+"
-_STATUS = re.compile(rf"<([A-Za-z]+(?::\d)?)\|([MW])Pos:({_NUMBER}),({_NUMBER})(?:,{_NUMBER})*(\|[ -~]*)?>")
-_OFFSET = re.compile(rf"\|WCO:({_NUMBER}),({_NUMBER})")
+_XYZ = rf"({_NUMBER}),({_NUMBER})(?:,({_NUMBER}))?"
+_STATUS = re.compile(rf"<([A-Za-z]+(?::\d)?)\|([MW])Pos:{_XYZ}(?:,{_NUMBER})*(\|[ -~]*)?>")
+_OFFSET = re.compile(rf"\|WCO:{_XYZ}")
 _SWITCHES = re.compile(r"\|Pn:([A-Z]+)")
 _SETTING = re.compile(r"\$(\d+)=(-?\d+\.?\d*)")
 _ERRORS = {
@@ -24,10 +25,14 @@ _ERRORS = {
     "ALARM:1": "A limit switch tripped: set $21=0, and check the switches' wiring.",
     "ALARM:2": "A soft limit was reached: set $20=0.",
     "ALARM:8": "Homing failed, as a switch stayed closed: lengthen the pull-off $27, and check the switches.",
-    "ALARM:9": "Homing failed, as no switch was found: check the motors' power and the switches, and that "
-    "the firmware homes only X and Y.",
+    "ALARM:9": "Homing failed, as no switch was found: check the motors' power and the switches.",
 }
+_HOMING_ALARMS = ("ALARM:8", "ALARM:9")
 _CHECK_THE_CABLE = "Check its cable, and keep that away from the motors' wires."
+
+
+class HomingFailed(DeviceError):
+    """Grbl gave up homing, and is about to reset itself."""
 
 
 class Status(NamedTuple):
@@ -35,6 +40,7 @@ class Status(NamedTuple):
     state: str
     position: Angles  # in the coordinates that G-code uses
     switches: str  # the axes whose switches are closed
+    z: float  # in machine coordinates; nothing but a stock build's homing moves it
 
 
 class GrblLink:
@@ -57,27 +63,31 @@ class GrblLink:
         self.unanswered: deque[bytes] = deque()
         self.asked_s: float | None = None  # of a status report that has not come yet
         self.answered_s = self._wire_free_s = clock.now()
-        self._partial = b""
+        self._partial, self._z_offset = b"", 0.0
 
     def close(self) -> None:
         self._port.close()
 
     def greet(self) -> None:
-        """Wait for the restart that opening the port causes on most boards, or ask for a reset."""
-        if not self._await_banner():
-            self.reset()
+        """Wait for the restart that opening the port causes on most boards, and then ask for a reset.
+
+        The first banner may be an old one that the USB adapter still held. The board is then in its
+        bootloader and misses the request, but the banner of its restart comes in place of the answer.
+        """
+        self.await_banner()
+        self.reset()
         if not self.banner.startswith("Grbl 1.1"):
             raise DeviceError(f"The controller on {self._url} says {self.banner!r}, but Grbl 1.1 is needed.")
 
     def reset(self) -> None:
         self.write(b"\x18")
-        if not self._await_banner():
+        if not self.await_banner():
             raise DeviceError(
                 f"No Grbl answers on {self._url}. Check motors.port and motors.baud_rate in the config, "
                 "and the controller's power."
             )
 
-    def _await_banner(self) -> bool:
+    def await_banner(self) -> bool:
         """Read past Grbl's banner and start-up lines. A restart has dropped whatever was pending."""
         self.banner, deadline_s = "", self._clock.now() + _BOOT_S
         while self._clock.now() < deadline_s:
@@ -185,19 +195,22 @@ class GrblLink:
                 "The motor controller restarted, and the prisms' position is lost. Check its power."
             )
         elif line.startswith(("error:", "ALARM:")):
-            raise DeviceError(f"The motor controller reports {line!r}. {_ERRORS.get(line, _CHECK_THE_CABLE)}")
+            fault = HomingFailed if line in _HOMING_ALARMS else DeviceError
+            raise fault(f"The motor controller reports {line!r}. {_ERRORS.get(line, _CHECK_THE_CABLE)}")
         elif line and not line.startswith(("[", ">")):
             raise DeviceError(
                 f"The motor controller sent {line[:40]!r}, which makes no sense. {_CHECK_THE_CABLE}"
             )
 
     def _note_status(self, report: re.Match[str]) -> None:
-        state, system, x, y, rest = report.groups("")
+        state, system, x, y, z, rest = report.groups("")
         if offset := _OFFSET.search(rest):
             self.offset = float(offset[1]), float(offset[2])
+            self._z_offset = float(offset[3] or 0)
         if self.asked_s is not None:
             offset_x, offset_y = self.offset if system == "M" else (0.0, 0.0)
             position = float(x) - offset_x, float(y) - offset_y
+            machine_z = float(z or 0) + (self._z_offset if system == "W" else 0.0)
             switches = "".join(_SWITCHES.findall(rest))
-            self.statuses.append(Status(self.asked_s, state, position, switches))
+            self.statuses.append(Status(self.asked_s, state, position, switches, machine_z))
             self.asked_s = None

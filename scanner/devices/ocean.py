@@ -7,6 +7,7 @@ import errno
 import math
 import struct
 from collections.abc import Callable
+from sys import platform
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,11 @@ _FAILURES = (
     *(usb.core.USBError, USBTransportError, USBTransportDeviceInUse, SeaBreezeError),
     *(ValueError, IndexError, AssertionError, struct.error),  # how the library meets a short or garbled reply
 )
-_OPEN_ADVICE = {
-    errno.EACCES: "Install the udev rule from deploy/, then plug it in again.",
-    errno.ENOSYS: "Bind it to the WinUSB driver, with Zadig for one.",
+_OPEN_ADVICE = {  # elsewhere than on Linux, access is denied when another program has the device
+    ("linux", errno.EACCES): "Install the udev rules from deploy/, join the group plugdev, and replug it.",
+    ("win32", errno.ENOSYS): "Bind it to the WinUSB driver, with Zadig for one.",
 }
+_EEPROM_REPLY_BYTES = 17  # the command, the slot's number and 15 of text
 
 
 class _Handle(USBTransportHandle):  # type: ignore[misc]
@@ -77,15 +79,32 @@ def _is_supported(device: Any) -> bool:
     return (device.idVendor, device.idProduct) in USBTransport.vendor_product_ids
 
 
+def _end_eeprom_texts(transport: Any) -> None:
+    """Add a NUL to each reply from the EEPROM. The library needs one, and a text of 15 bytes has none."""
+    read = transport.read
+
+    def read_and_end(
+        size: int | None = None, timeout_ms: int | None = None, mode: str | None = None
+    ) -> bytes:
+        reply: bytes = read(size, timeout_ms, mode)
+        from_eeprom = mode == "low_speed" and size == len(reply) == _EEPROM_REPLY_BYTES
+        return reply + b"\0" if from_eeprom else reply
+
+    transport.read = read_and_end
+
+
 def _opened(candidate: Any) -> Any:
     device = SeaBreezeDevice(_Handle(candidate))
+    _end_eeprom_texts(device._transport)
     try:
         device.open()
     except (*_FAILURES, NotImplementedError) as error:
         if not isinstance(error, USBTransportDeviceInUse):  # closing would reset it under its user
             device.close()
         code = errno.ENOSYS if isinstance(error, NotImplementedError) else getattr(error, "errno", 0)
-        advice = _OPEN_ADVICE.get(code, "Close any other program that uses it, or plug it in again.")
+        advice = _OPEN_ADVICE.get(
+            (platform, code), "Close any other program that uses it, or plug it in again."
+        )
         raise DeviceError(f"Cannot open the spectrometer ({error}). {advice}") from error
     return device
 

@@ -1,4 +1,5 @@
 import io
+from types import SimpleNamespace
 
 import click
 import pytest
@@ -47,6 +48,16 @@ def test_doctor_passes_the_reference_rig_and_asks_for_a_flat_field(hsscan):
         ({"serial_latency_ms": 8}, "", 0, "latency timer"),
         ({"grbl_settings": {1: 25, 110: 90_000}}, "", 0, "Send $1=255"),
         ({"grbl_settings": {27: 0.05}}, "", 1, "pull-off $27"),
+        ({"grbl_settings": {24: 25}}, "", 0, "Send $24=600"),
+        ({"grbl_settings": {24: 3600}}, "", 0, "Send $24=600"),
+        ({"grbl_settings": {25: 500}}, "", 0, "Send $25=3600"),
+        ({"grbl_settings": {26: 0}}, "", 0, "Send $26=25"),
+        ({"grbl_settings": {26: 5000}}, "", 0, "Send $26=25"),
+        ({"grbl_settings": {27: 4}}, "", 0, "Send $27=8"),
+        ({"grbl_settings": {24: 0}}, "", 1, "Send $24=600"),
+        ({"grbl_settings": {120: 0}}, "", 1, "Send $120=13000"),
+        ({"grbl_settings": {25: 100}}, "", 1, "service.connect_s"),
+        ({"homes_z": True}, "", 1, "homes Z"),
         ({"steps_per_deg": 41, "grbl_settings": {100: 40, 101: 40}}, "", 0, "Check the gearing"),
         ({}, "[motors]\nsteps_per_deg = 20", 1, "Send $101=20"),
         ({}, "[pointing]\nwedge_deg = 9", 0, "hsscan calibrate"),
@@ -61,11 +72,42 @@ def test_doctor_says_how_to_fix_it(hsscan, tmp_path, change, config, status, adv
     assert found_status == status
 
 
-def test_doctor_names_a_missing_port(tmp_path, monkeypatch):
-    monkeypatch.setattr("scanner.devices.diagnosis.comports", list)
-    options = RigOptions(Config(motors={"port": "/absent/ttyUSB0"}), tmp_path)
-    (finding,) = Diagnosis(options).motors()
-    assert (finding.level, finding.fix) == ("FAIL", "Plug in the controller.")
+def test_doctor_passes_over_the_homing_settings_of_a_rig_without_switches(tmp_path):
+    options = simulated_options(tmp_path, home_switches=False, grbl_settings={24: 0, 25: 500, 26: 0, 27: 1})
+    assert {finding.level for finding in Diagnosis(options).motors()} == {"ok"}
+
+
+@pytest.mark.parametrize("port", ["/absent/ttyUSB0", "COM99"])
+@pytest.mark.parametrize(
+    ("listed", "fix"),
+    [
+        ([], "Plug in the controller."),
+        (
+            [SimpleNamespace(device="COM3", description="Uno", vid=0x2341)],
+            "Set motors.port in the config to one of: COM3 (Uno).",
+        ),
+    ],
+)
+def test_doctor_names_a_missing_port(tmp_path, monkeypatch, port, listed, fix):
+    monkeypatch.setattr("scanner.devices.diagnosis.comports", lambda: listed)
+    findings = Diagnosis(RigOptions(Config(motors={"port": port}), tmp_path)).motors()
+    assert list(findings) == [("FAIL", "port", f"There is no {port}.", fix)]
+
+
+def test_doctor_does_not_call_a_listed_port_missing(tmp_path, monkeypatch):
+    listed = [SimpleNamespace(device="COM99", description="Uno", vid=0x2341)]
+    monkeypatch.setattr("scanner.devices.diagnosis.comports", lambda: listed)
+    (finding,) = Diagnosis(RigOptions(Config(motors={"port": "com99"}), tmp_path)).motors()
+    assert (finding.level, finding.subject) == ("FAIL", "controller")
+
+
+@pytest.mark.parametrize("home_switches", [True, False])
+def test_jog_works_with_the_documented_motor_class(hsscan, tmp_path, documented, home_switches):
+    (tmp_path / "my_motors.py").write_text(documented("config.md", "python")[0])
+    Controls(tmp_path).change(home_switches=home_switches)
+    status, report = hsscan("jog", "--by", "10", "-20", config=documented("config.md", "toml")[1])
+    assert status == 0, report
+    assert list(Controls(tmp_path).memory.shaft_steps) == [400, -800]
 
 
 def test_jog_sets_the_zero_by_hand(hsscan, tmp_path, monkeypatch):

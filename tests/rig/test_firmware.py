@@ -50,6 +50,15 @@ def test_failed_homing_still_answers_ok(tmp_path):
     assert grbl.say(b"$H\n", 15)[:4] == ["ALARM:9", "ok", "", BANNER]
 
 
+@pytest.mark.parametrize(("z_travel", "seconds"), [(200, 36.9), (1, 0.778)])
+def test_a_stock_build_seeks_z_for_as_long_as_the_real_firmware(tmp_path, z_travel, seconds):
+    grbl = Terminal(tmp_path, homes_z=True, grbl_settings={132: z_travel})
+    assert grbl.say(b"$H\n", 0.99 * seconds) == []
+    assert grbl.say(b"", 0.02 * seconds + 0.255)[0] == "ALARM:9"
+    grbl.say(b"", 1)
+    assert grbl.say(b"?")[0].startswith(f"<Alarm|MPos:0.000,0.000,{1.5 * z_travel:.3f}|")
+
+
 @pytest.mark.parametrize(
     ("line", "code"),
     {

@@ -173,6 +173,26 @@ def test_failed_homing_is_an_error_despite_its_ok(tmp_path):
         pass
 
 
+@pytest.mark.parametrize("z_settings", [{}, {112: 200, 132: 300}, {122: 0.1}])
+def test_a_stock_build_is_named_and_not_taken_for_a_cable_fault(rig_with, z_settings):
+    with pytest.raises(DeviceError, match=r"homes Z.*docs/rig\.md"):
+        rig_with(homes_z=True, grbl_settings=z_settings)
+
+
+@pytest.mark.parametrize("slow", [{26: 10_000}, {110: 500, 111: 500}])
+def test_homing_is_given_the_time_that_grbls_settings_need(rig_with, slow):
+    motors = rig_with(grbl_settings=slow).motors
+    motors.move_to((10, 10))  # just past the switches
+    motors.home()
+    assert motors.position() == (-8, -8)
+
+
+@pytest.mark.parametrize("before", ["", "ok\r\n<Idle|MPos:1.0"])
+def test_a_banner_left_in_the_adapter_is_not_taken_for_the_restart(rig_with, before):
+    rig = rig_with(left_in_adapter=f"{before}\r\nGrbl 1.1h ['$' for help]\r\n")
+    assert same_turn(rig.motors.move_to((30, -70)), true_angles(rig))
+
+
 def test_lost_steps_are_invisible_until_homing(tmp_path):
     with open_rig(simulated_options(tmp_path)) as rig:
         rig.simulator.controls.inject("lost_steps", after_s=0.05)

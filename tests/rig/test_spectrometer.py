@@ -1,7 +1,9 @@
+import errno
 import socket
 
 import numpy as np
 import pytest
+from usb.core import USBError
 
 from firmware_sim.controls import Controls
 from hscube.errors import InputError
@@ -150,4 +152,38 @@ def test_a_missing_or_busy_device_is_named_until_it_is_back(tmp_path):
 def test_a_usb_1_port_is_named(rig_with, monkeypatch):
     monkeypatch.setattr("firmware_sim.flame._HIGH_SPEED", 0)
     with pytest.warns(UserWarning, match="USB1.0"), pytest.raises(DeviceError, match="USB 1 port"):
+        rig_with()
+
+
+@pytest.mark.parametrize("unit", ["FLAME-T", "FLAME-S"])
+@pytest.mark.parametrize(
+    ("slot", "text", "read"),
+    [
+        ("0", "FLMT01234567890", lambda info: info.serial_number == "FLMT01234567890"),
+        ("1", "1.95123456e+002", lambda info: info.wavelengths_nm[0] == 195.123456),
+        ("7", "-4.1234567e-007", lambda info: info.nonlinearity == [1, -4.1234567e-7, -3e-12]),
+    ],
+    ids=["serial number", "wavelength", "nonlinearity"],
+)
+def test_an_eeprom_slot_that_fills_all_15_bytes_is_read_whole(rig_with, unit, slot, text, read):
+    assert read(rig_with(spectrometers=(unit,), eeprom={slot: text}).spectrometer.info)
+
+
+@pytest.mark.parametrize(
+    ("system", "refusal", "advice"),
+    [
+        ("linux", USBError("Access denied", errno=errno.EACCES), "udev"),
+        ("win32", USBError("Access denied", errno=errno.EACCES), "other program"),
+        ("darwin", USBError("Access denied", errno=errno.EACCES), "other program"),
+        ("win32", NotImplementedError("Operation not supported"), "WinUSB"),
+        ("linux", NotImplementedError("Operation not supported"), "plug it in again"),
+    ],
+)
+def test_the_advice_on_a_refused_open_fits_the_system(rig_with, monkeypatch, system, refusal, advice):
+    def refuse(*arguments):
+        raise refusal
+
+    monkeypatch.setattr("firmware_sim.usb_bus.UsbBus.set_configuration", refuse)
+    monkeypatch.setattr("scanner.devices.ocean.platform", system, raising=False)
+    with pytest.raises(DeviceError, match=advice):
         rig_with()
