@@ -105,7 +105,9 @@ def _figure(
     error_axes.set_title("rms error, as a share of the peak")
 
     brightness = scene.values.mean(axis=2)
-    lit = np.argwhere(scene.known & (brightness >= np.median(brightness[scene.known])))
+    known_brightness = brightness[scene.known]
+    bright = brightness >= float(np.median(known_brightness))
+    lit = np.argwhere(scene.known & bright)
     ranked = lit[np.argsort(errors[tuple(lit.T)])]
     for axes, label, share in zip(
         spectrum_axes, ("Median error", "99th percentile"), (0.5, 0.99), strict=True

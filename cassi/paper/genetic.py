@@ -82,7 +82,9 @@ def _children(genomes: Array, scores: Array, rng: np.random.Generator) -> Array:
     """Tournaments of two, two-point crossover, one flipped bit, one reversed stretch."""
     size, bits = genomes.shape
     one, other = rng.integers(size, size=(2, size))
-    children: Array = genomes[np.where(scores[one] <= scores[other], one, other)]
+    one_wins = scores[one] <= scores[other]
+    winners = np.where(one_wins, one, other)
+    children: Array = genomes[winners]
 
     def stretch() -> slice:
         return slice(*np.sort(rng.integers(bits + 1, size=2)))

@@ -47,7 +47,9 @@ def _pursue(gram: Array, correlations: Array, sparsity: int) -> tuple[Array, Arr
             left += correlations
         best = np.abs(left).argmax(axis=1)
         known = inverse[:, :size, :size]
-        along = known @ gram[best[:, None], chosen[:, :size], None]
+        rows, cols = best[:, None], chosen[:, :size]
+        overlaps = gram[rows, cols, None]
+        along = known @ overlaps
         novelty = gram[best, best] - np.square(along).sum(axis=(1, 2))
         is_new = novelty > 200 * np.finfo(gram.dtype).eps
         stretch = is_new / np.sqrt(np.where(is_new, novelty, 1))

@@ -91,7 +91,8 @@ class Experiment:
         )
         short = np.where(np.isfinite(long), short, np.nan)
         short_mean, long_mean = np.nanmean(short, axis=0), np.nanmean(long, axis=0)
-        products = (short - short_mean) * (long - long_mean)
+        short_change, long_change = short - short_mean, long - long_mean
+        products = short_change * long_change
         slope = np.nanmean(products, axis=0) / np.nanvar(short, axis=0)
         outputs = {
             "input": [each for each, _ in self._test],

@@ -30,16 +30,17 @@ class Pixels(NamedTuple):
         window, frames, axes = problem.window, problem.frames, list(enumerate((down, across)))
         from_axis = np.hypot(down[:, None], across)
         shifts = np.multiply.outer(frames.magnification - 1, from_axis)
+        offsets = [places[None, :, None] - window.places(axis, 1) for axis, places in axes]
+        nearness = [1 - np.abs(each) for each in offsets]
+        farness = (shifts / _FAR_SHIFT) ** 2
+        farness = np.minimum(farness, 20)
         parts = (
             problem.shapes,
             problem.mean[:, None, None],
             window.beam(frames.aimed_beam)[None],
             *(window.cosines(axis, places[None]) for axis, places in axes),
-            *(
-                np.maximum(1 - np.abs(places[None, :, None] - window.places(axis, 1)), 0)
-                for axis, places in axes
-            ),
-            1 - np.exp(-np.minimum((shifts / _FAR_SHIFT) ** 2, 20)),
+            *(np.maximum(each, 0) for each in nearness),
+            1 - np.exp(-farness),
         )
         return cls(*(tensor(each)[None] for each in parts))
 

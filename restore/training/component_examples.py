@@ -101,5 +101,9 @@ def _with_lesions(scene: Array, variance: Array, rng: np.random.Generator) -> Ar
             change = rng.choice([-1, 1]) * gaussian(bands, rng.uniform(0, len(bands)), log_uniform(rng, 1, 8))
         else:
             change = smooth_curves(2, len(bands), rng).prod(axis=0)
-        scene[spot] += change * log_uniform(rng, 7, 22) / np.sqrt(np.sum(change**2 / variance[spot]))
+        spot_variance = variance[spot]
+        in_variances = change**2 / spot_variance
+        sigmas = np.sqrt(in_variances.sum())
+        added = change * log_uniform(rng, 7, 22) / sigmas
+        scene[spot] += added
     return scene

@@ -45,7 +45,9 @@ def simulated_groups(scenes: list[Array], side: int, rng: np.random.Generator) -
         counts = log_uniform(rng, 120, 1500) if rng.random() < 0.6 else log_uniform(rng, 20, 12_000)
         std = np.sqrt(noise_variance(target, counts * np.exp(0.04 * rng.standard_normal(GROUP_BANDS))))
         noise, variance = unit_noise(target.shape, rng)
-        examples.append((target + std * noise, std * np.sqrt(variance), target))
+        noise, spread = std * noise, np.sqrt(variance)
+        noisy, sigma = target + noise, std * spread
+        examples.append((noisy, sigma, target))
     return Groups.of(examples)
 
 

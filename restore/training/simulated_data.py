@@ -70,7 +70,9 @@ class SceneSource:
         scene = np.maximum(scene, 0) ** np.float32(log_uniform(rng, 0.75, 1.3))
         scene *= np.exp(rng.uniform(0, 0.4) * smooth_curves(1, SCENE_BANDS, rng)[0])
         scene *= rng.uniform(0.5, 1) / (np.percentile(scene[::2, ::2], 99.5) + 1e-6)
-        return np.asarray(np.minimum(scene[..., :: rng.choice([-1, 1])], 1))
+        scene = scene[..., :: int(rng.choice([-1, 1]))]
+        clipped: Array = np.minimum(scene, 1)
+        return clipped
 
 
 def noise_variance(scene: Array, white_counts: Array) -> Array:
@@ -83,9 +85,10 @@ def noise_variance(scene: Array, white_counts: Array) -> Array:
 
 def expose(scene: Array, white_counts: Array, rng: np.random.Generator) -> Array:
     """Return `scene` (row, col, band) with independent noise in every value."""
-    return np.asarray(
-        scene + np.sqrt(noise_variance(scene, white_counts)) * rng.standard_normal(scene.shape, np.float32)
-    )
+    std, noise = np.sqrt(noise_variance(scene, white_counts)), rng.standard_normal(scene.shape, np.float32)
+    noise = std * noise
+    exposed: Array = scene + noise
+    return exposed
 
 
 def _interpolation(length: int, rng: np.random.Generator) -> Array:

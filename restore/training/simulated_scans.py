@@ -30,7 +30,10 @@ class SimulatedScan(NamedTuple):
 
 def simulated_scan(source: CanopySource, rng: np.random.Generator) -> SimulatedScan:
     reach = np.array([25, 50]) * (1 if rng.random() < 0.85 else log_uniform(rng, 0.2, 3))
-    first = rng.uniform(-1, 1, 2) * np.maximum(reach[:: 1 if rng.random() < 0.85 else -1] - PIXELS / 4, 0)
+    shares = rng.uniform(-1, 1, 2)
+    room = reach[:: 1 if rng.random() < 0.85 else -1] - PIXELS / 4
+    room = np.maximum(room, 0)
+    first = shares * room
     first -= PIXELS / 2
     pixels = first[0] + np.arange(PIXELS), first[1] + np.arange(PIXELS)
     # The pixels of a large scan lie anywhere among the solver's nodes.
@@ -43,7 +46,8 @@ def simulated_scan(source: CanopySource, rng: np.random.Generator) -> SimulatedS
     beam, pitch = rng.uniform(1.05, WIDEST_BEAM) if rng.random() < 0.8 else rng.uniform(0, WIDEST_BEAM), 1.0
     if rng.random() < 0.1:  # a zoom
         beam, pitch = WIDEST_BEAM, rng.uniform(0.3, 1)
-    widening = rng.uniform(0, 0.35) * np.abs(BANDS_NM - 550) / np.where(BANDS_NM < 550, 150, 450)
+    offset_nm, span_nm = np.abs(BANDS_NM - 550), np.where(BANDS_NM < 550, 150, 450)
+    widening = rng.uniform(0, 0.35) * offset_nm / span_nm
     swept = rng.random() < 0.65
     paths = (_swept if swept else _stepped)(first, pitch, rng)
     paths = paths[_outside_gaps(paths[:, 1] - first, rng)]

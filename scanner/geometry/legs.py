@@ -48,7 +48,8 @@ def cut_into_legs(
     # Rounding to steps adds a zigzag, which slows Grbl too. So cut where the curve passes close to a step.
     nearby = angles_at(cuts[1:-1, None] + _NEARBY_CUTS)
     heading, rounding = nearby[:, -1:] - nearby[:, :1], in_steps(nearby, limits) - nearby
-    sideways = rounding[..., 0] * heading[..., 1] - rounding[..., 1] * heading[..., 0]
+    (off_x, off_y), (ahead_x, ahead_y) = np.moveaxis(rounding, -1, 0), np.moveaxis(heading, -1, 0)
+    sideways = off_x * ahead_y - off_y * ahead_x
     cuts[1:-1] += _NEARBY_CUTS[np.abs(sideways).argmin(axis=1)]
 
     corners = in_steps(angles_at(cuts), limits)
@@ -79,7 +80,9 @@ def _leg_lengths(moves_deg: Array, seconds: Array, longest_s: float, limits: Mot
     able_to_brake = np.cbrt(2 * acceleration * _QUEUED_LEGS * corner / curvature)
     wanted = lengths / seconds
     allowed = np.minimum.reduce([wanted, on_the_bend, able_to_brake, limits.speed_deg_s / larger_share])
-    at_joints = np.concatenate([[0], np.minimum(allowed[:-1], allowed[1:]), [0]])
+    before, after = allowed[:-1], allowed[1:]
+    slower: Array = np.minimum(before, after)
+    at_joints = np.pad(slower, 1)
     squared = within_acceleration(at_joints**2, 2 * acceleration * lengths)
     speeds = np.sqrt((squared[:-1] + squared[1:]) / 2) + 1e-9
 
@@ -87,12 +90,16 @@ def _leg_lengths(moves_deg: Array, seconds: Array, longest_s: float, limits: Mot
     read_s = _LEG_S / (_FREE_SHARE - _STEP_S * steps_s)
     braking_deg = _longest_braking_over(np.cumsum(lengths), speeds**2 / (2 * acceleration))
     shortest = np.maximum(speeds * read_s, braking_deg / _QUEUED_LEGS)
-    longest = np.minimum(wanted * longest_s, _LONGEST_TURN_DEG / larger_share)
-    lengths_deg: Array = np.minimum(corner / (speeds * curvature), longest)
-    return np.asarray(np.maximum(shortest, lengths_deg))
+    in_time, on_its_row = wanted * longest_s, _LONGEST_TURN_DEG / larger_share
+    longest = np.minimum(in_time, on_its_row)
+    best = np.minimum(corner / (speeds * curvature), longest)
+    lengths_deg: Array = np.maximum(shortest, best)
+    return lengths_deg
 
 
 def _longest_braking_over(places_deg: Array, braking_deg: Array) -> Array:
     """Return, for each place, the longer of its own braking distance and the first that reaches it."""
     first = np.searchsorted(np.maximum.accumulate(places_deg + braking_deg), places_deg)
-    return np.asarray(np.maximum(braking_deg, braking_deg[first]))
+    reaching_deg = braking_deg[first]
+    longer_deg: Array = np.maximum(braking_deg, reaching_deg)
+    return longer_deg

@@ -39,7 +39,10 @@ def within_acceleration(speeds_squared: Array, gain: Array) -> Array:
     """Lower n + 1 squared speeds until each differs from the next by no more than its `gain` (n,)."""
     gained = np.concatenate([[0], np.cumsum(gain)])
     squared = np.minimum.accumulate(speeds_squared - gained) + gained
-    return np.asarray(np.maximum(np.minimum.accumulate((squared + gained)[::-1])[::-1] - gained, 0))
+    backward = (squared + gained)[::-1]
+    squared = np.minimum.accumulate(backward)[::-1] - gained
+    lowered: Array = np.maximum(squared, 0)
+    return lowered
 
 
 class Timeline:

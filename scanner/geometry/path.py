@@ -135,7 +135,9 @@ class SweepPlanner:
         # The prisms turn at least this fast there, so braking leaves at least this much time in the cell.
         least_turn = self.grid.pitch_deg / np.sqrt(self.risley.reach_deg**2 - deviation_deg**2)
         braking_s = np.degrees(least_turn) / self.period_s / self.limits.acceleration_deg_s2 / 2
-        return np.asarray(np.maximum(0.55 + (self._margin_s - braking_s) / self.period_s, 0))
+        pixels = 0.55 + (self._margin_s - braking_s) / self.period_s
+        overruns: Array = np.maximum(pixels, 0)
+        return overruns
 
     def _along(self, stretch: Stretch) -> tuple[Array, Array]:
         """Return the corners along a stretch and each leg's speed."""

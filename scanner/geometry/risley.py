@@ -4,6 +4,8 @@ A direction is (u, v) = deviation x (cos, sin) of its azimuth, in degrees, on th
 Angles are the two motors' angles in degrees, on the last axis.
 """
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -15,6 +17,8 @@ DESIGN_NM = 550.0  # the wavelength that is aimed; band registration brings the 
 USABLE_SHARE_OF_REACH = 0.96
 # N-BK7's (B, C) in n^2 = 1 + sum(B * L^2 / (L^2 - C)), with L in micrometres (Sellmeier's equation).
 _SELLMEIER = ((1.03961212, 0.00600069867), (0.231792344, 0.0200179144), (1.01046945, 103.560653))
+# The deviation depends only on the angle between the prisms, so one table inverts the trace.
+_BETWEEN_DEG = np.linspace(0, 180 - 1e-6, 2049)
 
 
 def _glass_index(wavelength_nm: ArrayLike) -> Array:
@@ -43,17 +47,22 @@ class Risley:
         self._wedge_deg = pointing.wedge_deg
         self._zero_deg = np.array(pointing.zero_deg)
         self._sense = -1 if pointing.mirrored else 1
-        # The deviation depends only on the angle between the prisms, so one table inverts the trace.
-        self._between_deg = np.linspace(0, 180 - 1e-6, 2049)
-        traced = _trace(np.zeros(1), self._between_deg, self._wedge_deg, DESIGN_NM)
-        self.reach_deg = float(np.abs(traced[0]))
+        furthest = _trace(np.zeros(1), np.zeros(1), self._wedge_deg, DESIGN_NM)
+        self.reach_deg = float(np.abs(furthest[0]))
         self.usable_reach_deg = USABLE_SHARE_OF_REACH * self.reach_deg
-        self._openings = self._opening(np.abs(traced))
-        self._azimuths_deg = np.angle(traced, deg=True)
+
+    @cached_property
+    def _inverse(self) -> tuple[Array, Array]:
+        """The opening and the azimuth at each of `_BETWEEN_DEG`. A fit that only traces never needs them."""
+        traced = _trace(np.zeros(1), _BETWEEN_DEG, self._wedge_deg, DESIGN_NM)
+        return self._opening(np.abs(traced)), np.angle(traced, deg=True)
 
     def _opening(self, deviation_deg: Array) -> Array:
         """Nearly proportional to the angle between the prisms, so it interpolates well at the rim too."""
-        return np.asarray(np.arccos(np.minimum(deviation_deg / self.reach_deg, 1)))
+        share = deviation_deg / self.reach_deg
+        share = np.minimum(share, 1)
+        opening: Array = np.arccos(share)
+        return opening
 
     def direction(self, angles_deg: ArrayLike, wavelength_nm: ArrayLike = DESIGN_NM) -> Array:
         true = self._zero_deg + self._sense * np.asarray(angles_deg)
@@ -64,8 +73,9 @@ class Risley:
         """Return angles, modulo 360, that look this way. `branch` +1 or -1 picks one of the two solutions."""
         u, v = np.moveaxis(np.asarray(direction_deg, dtype=float), -1, 0)
         opening, sign = self._opening(np.hypot(u, v)), np.asarray(branch)
-        first = np.degrees(np.arctan2(v, u)) - sign * np.interp(opening, self._openings, self._azimuths_deg)
-        second = first + sign * np.interp(opening, self._openings, self._between_deg)
+        openings, azimuths_deg = self._inverse
+        first = np.degrees(np.arctan2(v, u)) - sign * np.interp(opening, openings, azimuths_deg)
+        second = first + sign * np.interp(opening, openings, _BETWEEN_DEG)
         return np.asarray(self._sense * (np.stack([first, second], axis=-1) - self._zero_deg))
 
     def magnification(self, wavelengths_nm: Array, deviation_deg: float) -> Array:

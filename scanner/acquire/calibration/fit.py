@@ -71,7 +71,10 @@ class Fit:
         """The panel as far as the prisms reach, since nothing is known of a side beyond that."""
         ends = self.sides_deg.reshape(2, 2)
         nearest = np.clip(0, ends[:, 0], ends[:, 1])
-        furthest = np.sqrt(np.maximum(Risley(self.pointing).reach_deg ** 2 - nearest[::-1, None] ** 2, 0))
+        across = nearest[::-1, None]
+        squared = Risley(self.pointing).reach_deg ** 2 - across**2
+        squared = np.maximum(squared, 0)
+        furthest = np.sqrt(squared)
         ends = ends.clip(-furthest, furthest)
         return PanelPlace(centre_deg=ends.mean(axis=1).tolist(), size_deg=np.ptp(ends, axis=1).tolist())
 

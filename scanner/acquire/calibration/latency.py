@@ -63,7 +63,9 @@ def measure_latency(probe: Probe, motors: StreamingMotors, config: Config, place
         records, levels = _swept(probe, motors, config, request, white)
         for row in range(rows):
             on_row = np.flatnonzero(records["row"] == row)
-            on_row = on_row[np.argsort(outward * records["direction_deg"][on_row, 0])]
+            places_deg = records["direction_deg"][on_row, 0]
+            outward_order = np.argsort(outward * places_deg)
+            on_row = on_row[outward_order]
             crossings.append(_crossing(records[on_row], levels[on_row]))
     error = _timing_error([crossing for crossing in crossings if crossing])
     if not error or error.sigma_ms > _WORST_SIGMA_MS:
@@ -101,7 +103,9 @@ def _crossing(records: Array, levels: Array) -> _Crossing | None:
     if not dark.size or dark[0] < 2 or dark[0] + 1 >= len(levels):
         return None
     near = slice(dark[0] - 2, dark[0] + 2)
-    (u_deg, v_deg), intervals_s = records["direction_deg"][near].T, np.diff(records["time_s"][near])
+    frames = records[near]
+    u_deg, v_deg = frames["direction_deg"].T
+    intervals_s = np.diff(frames["time_s"])
     if np.abs(intervals_s).max() > _UNEVEN * np.abs(intervals_s).min():
         return None
     # The mean of two frames falls in a straight line through half the white, however sharp the edge is.

@@ -3,6 +3,8 @@
 No measurement on the panel tells them apart, so it takes some knowledge of where the panel is.
 """
 
+import math
+
 import numpy as np
 
 from scanner.acquire.calibration.fit import MOUNTING, Fit, mounted
@@ -41,7 +43,9 @@ def oriented(
         ways += map(_quarter_turned, ways[-2:])
 
     def quarters_turned(way: Fit) -> int:
-        turn = np.exp(1j * np.radians(np.subtract(way.pointing.zero_deg, believed.zero_deg))).sum()
+        turns_deg = np.subtract(way.pointing.zero_deg, believed.zero_deg)
+        turns = np.radians(turns_deg)
+        turn = np.exp(1j * turns).sum()
         return round(abs(float(np.angle(turn, deg=True))) / 90)
 
     def least_turned(candidates: list[Fit]) -> list[Fit]:
@@ -50,9 +54,7 @@ def oriented(
 
     evidence = ""
     if stated_centre_deg:
-        distances_deg = np.linalg.norm(
-            np.subtract([way.place.centre_deg for way in ways], stated_centre_deg), axis=1
-        )
+        distances_deg = [math.dist(way.place.centre_deg, stated_centre_deg) for way in ways]
         if there := [way for way, far in zip(ways, distances_deg, strict=True) if far < _ROUGHLY_DEG]:
             ways, evidence = there, "the panel's place in the config"
     ways = least_turned(ways)
