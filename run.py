@@ -48,6 +48,12 @@ def pip_install(*arguments: str, quietly: bool = False) -> bool:
     return succeeds(*command, quietly=quietly)
 
 
+def install_with_uv(target: str) -> None:
+    """Do most of pip's work in a third of its time. uv ignores pip's settings, so it runs only if asked."""
+    if os.environ.get("HSSCAN_USE_UV") and pip_install("uv"):
+        succeeds(PYTHON, "-m", "uv", "pip", "install", "-q", "--python", PYTHON, "--editable", target)
+
+
 def prefer_cpu_torch() -> None:
     """On Linux the usual torch brings several GB of CUDA, which only an NVIDIA GPU can use."""
     if sys.platform != "linux" or shutil.which("nvidia-smi"):
@@ -72,6 +78,7 @@ def prepare(target: str) -> None:
         return
     print(f"Installing into {ENVIRONMENT}. This takes a few minutes, once.", file=sys.stderr)
     prefer_cpu_torch()
+    install_with_uv(target)
     if not pip_install("--editable", target):
         sys.exit(
             "The installation failed; pip's message is above. Without a network, see docs/deployment.md."

@@ -1,5 +1,6 @@
 """A program that follows the released manual keeps working."""
 
+import multiprocessing
 import re
 import shlex
 import shutil
@@ -14,6 +15,8 @@ from restore.weights import shipped_file
 from scanner.cli.main import hsscan, run
 from testkit.daemon import Daemon
 from testkit.rig import BenchRig
+
+pytestmark = pytest.mark.xdist_group("manual")  # they share `libraries_loaded_once`
 
 _, *_PAGES = re.split(r"^## (.*)$", Path(__file__).with_name("examples.md").read_text("utf-8"), flags=re.M)
 EXAMPLES = {
@@ -70,6 +73,15 @@ def is_understood(words):
 def own_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture(autouse=True)
+def libraries_loaded_once(monkeypatch):
+    """Fork each command's processes from one that has loaded torch. The service's tests start them afresh."""
+    if "forkserver" in multiprocessing.get_all_start_methods():
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["restore.api", "scanner.acquire.calibration", "scanner.service"])
+        monkeypatch.setattr("scanner.service.child.process_context", lambda: context)
 
 
 def test_a_first_day_whose_45_by_90_scan_takes_under_35_mb():

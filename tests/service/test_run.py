@@ -60,3 +60,16 @@ def test_another_pythons_environment_is_rebuilt_once_with_the_one_on_the_path(ru
     run.installs.clear()
     run.prepare(".")
     assert not run.installs
+
+
+def test_uv_is_tried_only_if_asked_and_pip_still_has_the_last_word(run, checkout, monkeypatch):
+    script(checkout / ".venv/bin/python", 'case "$2" in uv) touch uv-ran; exit 1 ;; esac')
+    run.prepare.__globals__["pip_install"] = lambda *words, quietly=False: not run.installs.append(words)
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    monkeypatch.delenv("HSSCAN_USE_UV", raising=False)
+    run.prepare(".")
+    assert not (checkout / "uv-ran").exists()
+    monkeypatch.setenv("HSSCAN_USE_UV", "1")
+    run.prepare(".[dev]")
+    assert (checkout / "uv-ran").exists()
+    assert run.installs[-1] == ("--editable", ".[dev]")
