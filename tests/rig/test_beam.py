@@ -59,7 +59,7 @@ def test_the_truth_is_the_mean_over_the_beam_at_550_nm(rig_with, points_a_pixel,
 def test_a_frame_sees_scene_and_panel_through_a_disc_that_widens_away_from_550_nm(rig_with, nm, width_deg):
     picture = np.zeros((32, 48))
     picture[:, 29:31] = 1
-    rig = rig_with(scene=grey(picture))
+    rig = rig_with(scene=grey(picture), vignetting=0, hand_late_s=0)
     frame_scene(rig, EXTENT_DEG)
     assert seen(rig, (0.3, 0), nm) == pytest.approx(disc_mean(picture, (0.3, 0), width_deg), abs=0.008)
 

@@ -81,7 +81,7 @@ def test_a_flame_s_is_chosen_by_its_serial_number(rig_with):
 
 @pytest.mark.parametrize("saturation_counts", [65535, 41000])
 def test_counts_are_linear_once_corrected_and_saturate(rig_with, saturation_counts):
-    rig = rig_with(cover="white", saturation_counts=saturation_counts)
+    rig = rig_with(cover="white", vignetting=0, saturation_counts=saturation_counts)
     info = rig.spectrometer.info
     short, long = frames(rig, 20, 30).mean(axis=0), frames(rig, 200, 30).mean(axis=0)
     assert long.max() * info.counts_scale == pytest.approx(52_000, rel=0.01)
