@@ -23,7 +23,7 @@ from scanner.models.config import LightConfig
 from scanner.processing.judging import judge
 from testkit.rig import compute_reflectance, compute_restored, raw_of, temporary_rig
 from testkit.scenes import closed_canopy, within
-from testkit.troubles import Timeline, scan_through, wrong_share
+from testkit.troubles import Timeline, cast, scan_through, wrong_share
 
 ROWS, COLS = 30, 40
 MODES = [("sweep", 50), ("step", 50), ("sweep", 10)]
@@ -35,19 +35,18 @@ TROUBLES += ("backlash", "warm-up", "dark drift", "late hand")
 def drawn(trouble, rng, rig, scan_s, other_scene):
     """Return the simulator's settings for this trouble, and its (seconds from the start, action) pairs."""
     at_s, change = rng.uniform(0, scan_s), rig.controls.change
-    shadow = partial(Shadow, start_s=rig.controls.memory.time_s + at_s)
     match trouble:
         case "clouds":
             return {"clouds": True}, []
         case "short cloud":
-            return {"shadows": [shadow("all", seconds=rng.uniform(2, 8), depth=rng.uniform(0.1, 0.5))]}, []
+            return {}, [(at_s, partial(cast, rig, "all", rng.uniform(2, 8), rng.uniform(0.1, 0.5)))]
         case "panel shadow":
             seconds = rng.choice([rng.uniform(3, 20), 1e6])
-            return {"shadows": [shadow("panel", seconds=seconds, depth=rng.uniform(0.05, 0.3))]}, []
+            return {}, [(at_s, partial(cast, rig, "panel", seconds, rng.uniform(0.05, 0.3)))]
         case "plot shadow":
             band = {"width_deg": rng.uniform(1, 4), "heading_deg": rng.uniform(0, 360)}
             seconds = scan_s * rng.uniform(0.1, 1)
-            return {"shadows": [shadow("plot", seconds=seconds, depth=rng.uniform(0.1, 0.6), **band)]}, []
+            return {}, [(at_s, partial(cast, rig, "plot", seconds, rng.uniform(0.1, 0.6), **band))]
         case "wind":
             return {"wind": True, "sway_deg": rng.uniform(0.03, 0.25)}, []
         case "slip":
@@ -56,7 +55,7 @@ def drawn(trouble, rng, rig, scan_s, other_scene):
         case "unplug":
             return {}, [(at_s, partial(rig.controls.inject, "usb_unplug"))]
         case "other plot":  # a swap before the opening tie line is a scan of the other plot, and no splice
-            return {}, [(max(at_s, 5), partial(change, scene=other_scene))]
+            return {}, [(max(at_s, 2.5), partial(change, scene=other_scene))]
         case "card":
             until_s = at_s + rng.choice([rng.uniform(1, 10), 1e6])
             return {}, [(at_s, partial(change, cover="white")), (until_s, partial(change, cover="none"))]
@@ -91,7 +90,7 @@ def rough_scan(rng, scene, other_scene, mode, white, troubles, compute, **simula
         scan_s, settings, actions = plan_scan(ScanRequest(**asked), rig.config, True).expected_s, {}, []
         for trouble in troubles:
             own, timed = drawn(trouble, rng, rig, scan_s, other_scene)
-            settings |= own | {"shadows": settings.get("shadows", []) + own.get("shadows", [])}
+            settings |= own
             actions += timed
         rig.controls.change(**settings)
         folder = scan_through(rig, control=Timeline(rig, *actions), **asked)
@@ -115,7 +114,7 @@ def resumed(rng, scene, other_scene, mode, white):
             with suppress(NeedsUser):
                 rig.capture("hand")
         scan_s = plan_scan(ScanRequest(**asked), rig.config, True).expected_s
-        at_s = rng.choice([rng.uniform(1.7, 5), rng.uniform(5, 12), rng.uniform(5, 0.8 * scan_s)])
+        at_s = rng.choice([rng.uniform(1.5, 4), rng.uniform(4, 12), rng.uniform(5, 0.8 * scan_s)])
         unplug = partial(rig.controls.inject, "usb_unplug")
         with suppress(DeviceError):
             rig.scan(**asked, control=Timeline(rig, (at_s, unplug)))

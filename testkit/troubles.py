@@ -1,9 +1,11 @@
 """A rough day: troubles that strike a scan at given times, a user who does as told, and the harm done."""
 
 from contextlib import suppress
+from operator import itemgetter
 
 import numpy as np
 
+from firmware_sim.settings import Shadow, Simulation
 from hscube.bands import bin_bands
 from hscube.cube import Cube
 from scanner.devices import DeviceError
@@ -14,19 +16,25 @@ BANDS_NM = (480, 550, 670, 720, 800)
 
 
 class Timeline:
-    """A control that runs each (seconds from now, action) once, when the rig's clock passes that time."""
+    """A control that runs each (seconds into the scan, action) once, when the rig's clock passes that time."""
 
     def __init__(self, rig: BenchRig, *actions):
-        self._memory = rig.controls.memory
-        self._actions = sorted(((self._memory.time_s + at_s, act) for at_s, act in actions), key=lambda each: each[0])
+        self._memory, self._actions, self._start_s = rig.controls.memory, sorted(actions, key=itemgetter(0)), None
 
     def stop_requested(self):
-        while self._actions and self._actions[0][0] <= self._memory.time_s:
+        self._start_s = self._start_s or self._memory.time_s  # connecting and homing come before the first look
+        while self._actions and self._start_s + self._actions[0][0] <= self._memory.time_s:
             self._actions.pop(0)[1]()
         return False
 
     def report(self, progress):
         pass
+
+
+def cast(rig: BenchRig, over, seconds, depth, **band):
+    """Let a shadow begin now."""
+    shadow = Shadow(over, rig.controls.memory.time_s, seconds, depth, **band)
+    rig.controls.change(shadows=[*rig.controls.changed(Simulation()).shadows, shadow])
 
 
 def scan_through(rig: BenchRig, name="scan", control=None, resumes=4, **request):

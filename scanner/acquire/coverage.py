@@ -26,7 +26,7 @@ class Coverage:
     def __init__(self, raw: RawScan) -> None:
         self._grid, self._measured = raw.header.grid, _Cells(raw.header.grid)
         self._measured.add(raw.scene)
-        self.trust_only(raw.scene[raw.in_steady_light(raw.scene)])
+        self.trust_only(raw.scene[raw.is_sound(raw.scene)])
         self._unjudged: list[Array] = []
 
     def add(self, records: Array) -> None:

@@ -69,8 +69,9 @@ class PanelWhites:
         recorder.latest.clear()
         return trusted
 
-    def before_closing_ties(self) -> None:
+    def before_closing_ties(self) -> bool:
         """Nothing is needed: the panel gives their light, and its edges their pointing."""
+        return True
 
     def end(self) -> bool:
         """Right after a revisit: add whites to lower their noise, and return whether the pointing holds."""

@@ -9,7 +9,7 @@ from scanner.acquire.probe import Probe, Reading
 from scanner.processing import Signals, daylight_between
 from scanner.store import RawScan
 
-_FIRST_FRAMES, _SCATTERED_FRAMES, _FLAT_FRAMES, _CANDIDATES = 32, 48, 8, 64
+_FIRST_FRAMES, _SCATTERED_FRAMES, _FEW_FRAMES, _CANDIDATES = 32, 48, 8, 64
 _FRAMES_APART = 4  # nearer ones show much the same, and would agree by chance together
 _TOLERANCE, _COLOUR_TOLERANCE, _LEVEL_TOLERANCE, _SIGMAS = 0.04, 0.03, 0.03, 4.0
 _MATCHING_SHARE, _LEAST_CORRELATION = 0.8, 0.65
@@ -17,7 +17,8 @@ _GAUSS_POINTS = np.array([-1, 1]) / np.sqrt(3)  # two looks there give the mean 
 _MISTIMED_SHARE = 0.15  # of the difference between those two: one sigma of a sweep's pointing
 _SAME_LIGHT_S = 0.8  # after a white; the light goes on changing as it did for this long
 _CLIPPING_SHARE = 0.9  # of full scale, above the dark level
-_EXPOSURE_SHARE = 0.25  # of a white's
+_NOISE_SHARE, _DARK_SHARE = 0.05, 0.3  # of the usual brightness
+LOOK_SHARE = 0.25  # of a white's exposure
 
 
 class Landmarks(NamedTuple):
@@ -108,18 +109,34 @@ def flat_landmarks(raw: RawScan) -> Landmarks | None:
     frames = frames[doubts == 0] if np.any(doubts == 0) else frames[np.isfinite(doubts)]
     if not len(frames):
         return None
+    candidates, steps = _with_steps(raw, signals, frames)
+    return candidates.take(np.sort(np.argsort(steps)[:_FEW_FRAMES]))
+
+
+def sharpest_edges(raw: RawScan) -> Array:
+    """Return the prism angles of a few frames that differ most from the next: down a column, and along rows."""
+    signals, chosen = Signals(raw), []
+    for frames in filter(len, (raw.opening_ties, _clearest(raw))):
+        candidates, steps = _with_steps(raw, signals, frames)
+        chosen.append(candidates.records["angles_deg"][np.sort(np.argsort(steps)[-_FEW_FRAMES // 2 :])])
+    return np.concatenate(chosen)
+
+
+def _with_steps(raw: RawScan, signals: Signals, frames: Array) -> tuple[Landmarks, Array]:
+    """Return some of the frames, and how much the brightness changes across each."""
     places = _spread(np.arange(len(frames)), _CANDIDATES)
-    around = [
-        _landmarks(raw, frames[np.clip(places + side, 0, len(frames) - 1)], signals) for side in (-1, 0, 1)
-    ]
-    levels = np.log(np.maximum([(each.signals / each.whites).mean(axis=1) for each in around], 1e-4))
-    return around[1].take(np.sort(np.argsort(np.ptp(levels, axis=0))[:_FLAT_FRAMES]))
+    beside = np.clip(places + np.array([[-1], [0], [1]]), 0, len(frames) - 1)
+    around = [_landmarks(raw, frames[each], signals) for each in beside]
+    levels = np.array([(each.signals / each.whites).mean(axis=1) for each in around])
+    # A dark frame's changes are mostly noise, so it counts as neither flat nor steep.
+    usual = max(float(np.median(levels)), 1e-4)
+    return around[1], np.asarray((np.ptp(levels, axis=0) + _NOISE_SHARE * usual) / (levels[1].clip(0) + _DARK_SHARE * usual))
 
 
 def recheck(probe: Probe, then: Landmarks, white: Reading) -> Recheck:
     """Return to these frames under the light of this white, and see what each of them would see now."""
     detector, records = probe.detector, then.records
-    exposure_ms = probe.possible_ms(_EXPOSURE_SHARE * white.exposure_ms)
+    exposure_ms = probe.possible_ms(LOOK_SHARE * white.exposure_ms)
     brighter = probe.broad(white) / then.whites
     looks = []
     for record, gain, ceiling in zip(records, brighter, then.ceilings, strict=True):

@@ -1,6 +1,8 @@
 """Stamp one segment's frames with their times and directions, and hand them to raw.h5."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -98,10 +100,11 @@ class Recorder:
         records["col"], records["on_cell"] = col, at_row is not None
         self._writer.add_frames(records, _counts(readings))
 
-    def home(self) -> None:
-        """Home the prisms. `duration_s` leaves that out."""
+    @contextmanager
+    def homing(self) -> Iterator[None]:
+        """Leave the time of this out of `duration_s`."""
         started_s = self._clock.now()
-        self._probe.home()
+        yield
         self._elapsed_origin_s += self._clock.now() - started_s
 
     @property

@@ -6,12 +6,13 @@ from scanner.acquire.recheck import Landmarks, Recheck, first_landmarks, recheck
 from scanner.acquire.recorder import Recorder
 from scanner.acquire.stored_whites import StoredWhites
 from scanner.models import NeedsUser
-from scanner.store import EventName
 
 _TRIES = 12  # for light that is steady during the look
 
 
-def require_same_scene(probe: Probe, recorder: Recorder, whites: PanelWhites | StoredWhites) -> None:
+def require_same_scene(probe: Probe, recorder: Recorder, whites: PanelWhites | StoredWhites) -> bool:
+    """Return True, or raise. Frames from prisms that had slipped may match no scene: then return False."""
+
     def seen_again(landmarks: Landmarks) -> Recheck:
         for _ in range(_TRIES):
             found = recheck(probe, landmarks, whites.white)
@@ -20,19 +21,19 @@ def require_same_scene(probe: Probe, recorder: Recorder, whites: PanelWhites | S
         return found
 
     if (first := first_landmarks(recorder.snapshot())) is None:
-        return
+        return True
     probe.heartbeat.phase = "checking the scene"
     found = seen_again(first)
     if found.matches and not found.level_differs:
-        return
+        return True
     # In wind no pixel looks just as it did, but many together still show the same plot.
     if (scattered := scattered_landmarks(recorder.snapshot())) and not found.level_differs:
         found = seen_again(scattered)
         if found.correlates and not found.level_differs:
-            return
-    # Frames from prisms that had slipped match no scene. The tie lines will then leave the scan unconfirmed.
-    if first.records["segment"][0] not in recorder.snapshot().segments_with(EventName.POINTING_FAILED):
+            return True
+    if recorder.snapshot().well_aimed(first.records).all():
         raise NeedsUser(
             "The scene differs from the one that this scan began with, so the scanner has moved or the white "
             "is wrong. Put that right and resume, or cancel and keep what was measured."
         )
+    return False

@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 
+from hscube.cube import Array
 from scanner.acquire.exposure import panel_reflectance
 from scanner.acquire.heartbeat import Heartbeat
 from scanner.acquire.panel_search import locate_panel
@@ -28,7 +29,7 @@ Whites = PanelWhites | StoredWhites
 
 _MENDING_ROUNDS = 4
 _TIES_OVERRUN_S = 2.0  # they may delay a white by this much, which saves a trip to the panel
-_LEAST_RETAKING_S, _RETAKING_SHARE = 45.0, 0.22  # of the time on the scene; after that, pixels stay flagged
+_LEAST_PATIENCE_S = 90.0  # longer than a cloud stays; after that, pixels stay flagged
 CHECKING_ITSELF = "checking itself"
 _FURTHEST_TURN_DEG = 20_000  # Grbl's 32-bit numbers lose steps far beyond this
 
@@ -93,8 +94,7 @@ def _run_segment(
     del earlier  # it maps raw.h5, which Windows cannot then replace by a larger file
     with closing(Recorder(folder, probe, started_s)) as recorder:
         whites.begin(recorder, plan.white_frames(whites.white.exposure_ms))
-        acquisition = _Acquisition(plan, probe, recorder, whites)
-        is_complete = acquisition.run(check_the_scene=not after_a_slip) or after_a_slip
+        is_complete = _Acquisition(plan, probe, recorder, whites).run() or after_a_slip
         if is_complete:
             plot = "" if request.preview else request.plot
             if plot and (before := same_scene_as(recorder.snapshot(), plot, references)):
@@ -121,16 +121,18 @@ class _Acquisition:
         share_left = (plan.pixels_total - done + retake_share * self._to_retake) / plan.pixels_total
         return done, (plan.expected_s - plan.tie_lines.seconds) * share_left + self._ties_left_s
 
-    def run(self, check_the_scene: bool) -> bool:
+    def run(self) -> bool:
         """Return False if the prisms had slipped and have been homed, so that going on could mend it."""
         recorder, whites, is_preview = self._recorder, self._whites, self._plan.request.preview
-        if check_the_scene and (recorder.missing.any() or self._plan.request.white != "hand"):
-            require_same_scene(self._probe, recorder, whites)
+        # A closing white may be in front now. The tie lines that follow it will check the scene.
+        is_closing = self._plan.request.white == "hand" and not recorder.missing.any()
+        is_same_scene = is_closing or require_same_scene(self._probe, recorder, whites)
         try:
             self._measure()
-            whites.before_closing_ties()
+            if not whites.before_closing_ties():
+                return False
             self._cross()
-            if not is_preview:  # it is wanted at once
+            if is_same_scene and not is_preview:  # a preview is wanted at once
                 self._mend()
         except Stopped:
             if (
@@ -147,7 +149,8 @@ class _Acquisition:
         self._probe.heartbeat.phase = "white"
         is_well_aimed = self._whites.end()
         if self._plan.config.motors.home_switches and not (is_well_aimed and self._agrees):
-            self._recorder.home()  # or the next scan would inherit a slip
+            with self._recorder.homing():  # or the next scan would inherit a slip
+                self._probe.home()
         return is_well_aimed
 
     def _measure(self) -> None:
@@ -164,7 +167,7 @@ class _Acquisition:
 
     def _patience_s(self) -> float:
         """Return when to stop waiting for steady light."""
-        patience_s = max(_LEAST_RETAKING_S, _RETAKING_SHARE * self._plan.measuring_s)
+        patience_s = max(_LEAST_PATIENCE_S, self._plan.measuring_s)
         return self._probe.rig.clock.now() + (0 if self._plan.request.preview else patience_s)
 
     def _cross(self) -> None:
@@ -181,10 +184,11 @@ class _Acquisition:
         self._recorder.log(EventName.TIE_LINES_DONE)
 
     def _mend(self) -> None:
-        """Measure again what unsteady light spoilt, and then what the tie lines doubt."""
+        """Measure again what unsteady light or a slip spoilt, and then what the tie lines doubt."""
         crossed_again = not self._is_watched  # the light of a second crossing would not be known
-        if self._is_watched:
-            self._retake()
+        if not self._is_watched:
+            self._trust_the_sound()
+        self._retake()
         for _ in range(_MENDING_ROUNDS):
             self._probe.heartbeat.phase = CHECKING_ITSELF
             self._probe.heartbeat.report()
@@ -197,15 +201,24 @@ class _Acquisition:
                 self._cross()
                 crossed_again = True
 
+    def _trust_the_sound(self) -> None:
+        raw = self._recorder.snapshot()
+        self._recorder.coverage.trust_only(raw.scene[raw.is_sound(raw.scene)])
+
     def _distrust_the_doubted(self) -> tuple[bool, bool]:
         """Return whether no cell is in doubt, and whether any that are can be retaken."""
         raw, recorder = self._recorder.snapshot(), self._recorder
         if not (check := check_scan(raw)).crossings:
             return True, False
-        recorder.coverage.trust_only(raw.scene[(check.doubts == 0) & raw.in_steady_light(raw.scene)])
-        doubted = recorder.untrusted
-        recorder.coverage.trust_only(raw.scene[~check.worth_retaking])
-        return not doubted.any(), bool(recorder.untrusted.any())
+        is_sound = raw.is_sound(raw.scene)
+
+        def untrusted_without(frames: Array) -> Array:
+            recorder.coverage.trust_only(raw.scene[is_sound & ~frames])
+            return recorder.untrusted
+
+        if untrusted_without(np.zeros_like(is_sound)).any():  # the light has not settled, and time is up
+            return True, False
+        return not untrusted_without(check.doubts > 0).any(), bool(untrusted_without(check.worth_retaking).any())
 
     def _retake(self) -> None:
         clock, give_up_s = self._probe.rig.clock, self._patience_s()

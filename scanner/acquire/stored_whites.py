@@ -6,6 +6,8 @@ from scanner.acquire.capture import capture_hand_white
 from scanner.acquire.hand_white import is_in_front, watch_it_go
 from scanner.acquire.panel_whites import STEADY_CHANGE, change_between
 from scanner.acquire.probe import Probe
+from scanner.acquire.recheck import LOOK_SHARE, sharpest_edges
+from scanner.acquire.slips import homing_moves_the_picture
 from scanner.acquire.recorder import Recorder, stored_readings
 from scanner.models import Config, Need, NeedsUser, WhiteMode
 from scanner.processing import MAX_UNWATCHED_DRIFT
@@ -62,13 +64,24 @@ class StoredWhites:
         self._recorder.coverage.judge(steady=True)  # the tie lines judge the light
         return True
 
-    def before_closing_ties(self) -> None:
-        """With no panel's edges to show a slip, home. Then take a hand-held white for the ties' light."""
+    def before_closing_ties(self) -> bool:
+        """Return False if the prisms had slipped. Otherwise take a hand-held white for the ties' light."""
         is_held = self._confirmed and self._logged(EventName.ASKED_FOR_HAND_WHITE)
-        if self._can_home and not is_held:
-            self._recorder.home()
-        if self._mode == "target":
-            return
+        if self._can_home and not is_held and self._had_slipped():
+            self._recorder.log(EventName.POINTING_FAILED, "Homing moved the picture: a motor had lost steps.")
+            return False
+        if self._mode == "hand":
+            self._take_closing_white(is_held)
+        return True
+
+    def _had_slipped(self) -> bool:
+        self._probe.heartbeat.phase = "checking the pointing"
+        edges_deg = sharpest_edges(self._recorder.snapshot())
+        exposure_ms = self._probe.possible_ms(LOOK_SHARE * self.white.exposure_ms)
+        with self._recorder.homing():
+            return homing_moves_the_picture(self._probe, edges_deg, exposure_ms)
+
+    def _take_closing_white(self, is_held: bool) -> None:
         if not is_held:
             self._recorder.log(EventName.ASKED_FOR_HAND_WHITE)
             raise NeedsUser(f"Every pixel is measured. {_HOLD_IT}", "closing_white")

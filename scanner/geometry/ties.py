@@ -17,8 +17,8 @@ from scanner.models import StoredPointing
 
 _TIME_SHARE = 0.07  # of a scan; the estimate may be an eighth too low, and they still take under 8%
 _LEAST_S = 1.0  # a small scan gets more than that share, or its check would show next to nothing
-_USUAL_EXPOSURE_MS, _EXPOSURE_SHARE = 7.0, 0.2  # broad bands need little light
-_SHORTEST_INTERVAL_S = 0.25  # between a row's crossings; no cloud's edge is quicker
+_USUAL_EXPOSURE_MS, _EXPOSURE_SHARE = 10.0, 0.2  # broad bands need little light
+_SHORTEST_INTERVAL_S = 0.3  # between a row's crossings; no cloud's edge is quicker
 _ENOUGH_CROSSINGS, _ENOUGH_LINES = 300, 4
 _FEWEST_CELLS, _FEWEST_SWEPT_ROWS = 2, 6
 _OFF_CENTRE = 0.2  # of the spacing; the prisms are slow near the axis, so a middle line passes beside it

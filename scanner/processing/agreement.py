@@ -8,7 +8,7 @@ reason: wind, backlash, or a sweep's timing. It is measured from the scan's own 
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import binary_dilation, uniform_filter1d
+from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
 
 from hscube.cube import Array
 from scanner.processing.crossings import Crossings
@@ -21,12 +21,15 @@ _BEST_REPEAT = 0.008
 UNSEEN_DETAIL = 0.4  # of the scene's usual detail; a leaf's edge may lie just beyond a flat spot
 POINT_DETAIL = 0.25  # of the value; assumed where pixels have no neighbours, as usual in a canopy
 _SWAYS = np.geomspace(0.02, 3, 60)  # pixels
+_TAILS = 1.4  # the rms difference over that which the median one suggests, since edges are rare and steep
 _MEDIAN_SQUARE = 0.455  # of a normal variable
 # The thresholds were set so that under 1% of undisturbed simulated scans of training canopies pass one.
 _WINDOWS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
-_SIGMAS, _LONE_SIGMAS, _MOST_SIGMAS = 4.4, 9.0, 3.5
+_SIGMAS, _LONE_SIGMAS, _MOST_SIGMAS = 4.6, 8.0, 3.5
 _SMALLEST_SHIFT, _SMALLEST_LONE_SHIFT = 0.025, 0.08
 _MOST_SQUARE, _USUAL_SQUARE, _SQUARE_ALLOWANCE = 25.0, 2.6, 55.0
+_SUSPECT_SIGMAS, _SUSPECT_REACH, _MARGIN = 3.0, 0.1, 0.04  # the last two are shares of the crossings
+_SLOW_CROSSINGS, _QUICK_SHARE = 9, 1.6  # a running median of so many takes some of the sway with it
 _GUST_CROSSINGS = 31
 
 
@@ -49,8 +52,10 @@ class Agreement:
         self.known = np.isfinite(difference)
         self.level = np.fmax(pooled(means), 3 * np.sqrt(noise) + 1e-6)
         self.shifts = np.nan_to_num(difference) / self.level  # like the logarithm of their ratio
-        self._noise = noise / self.level**2 + _BEST_REPEAT**2
         self._shared = dark_error @ channels / self.level
+        self._detector = noise / self.level**2 + self._shared**2
+        # A dark pixel says little of the light, since the dark level's error can pass for a change.
+        self._noise = self._detector + _BEST_REPEAT**2 + 3 * self._shared**2
 
         squares = pooled(crossings.steps) ** 2
         counts = np.isfinite(squares).sum(axis=1)
@@ -60,14 +65,21 @@ class Agreement:
 
     @cached_property
     def sway(self) -> float:
-        """The sway that suits the median crossing, so that a stretch that went wrong does not count."""
-        squares, noise, detail = (each[self.known] for each in (self.shifts**2, self._noise, self._detail))
+        """The sway that suits the median crossing. Neither a bad stretch nor a change of light counts."""
+        quick = self.shifts - median_filter(self.shifts, (_SLOW_CROSSINGS, 1), mode="mirror")
+        sways = [self._median_sway(self.shifts)]
+        if len(quick) > 2 * _SLOW_CROSSINGS:
+            sways.append(_QUICK_SHARE * self._median_sway(quick))
+        return max(min(sways), self._least_sway)
+
+    def _median_sway(self, shifts: Array) -> float:
+        squares, noise, detail = (each[self.known] for each in (shifts**2, self._noise, self._detail))
         within = np.mean(squares <= _MEDIAN_SQUARE * (noise + _SWAYS[:, None] ** 2 * detail), axis=1)
-        return max(float(_SWAYS[np.argmax(within >= min(0.5, within[-1]))]), self._least_sway)
+        return float(_SWAYS[np.argmax(within >= min(0.5, within[-1]))])
 
     @cached_property
     def variance(self) -> Array:
-        return np.where(self.known, self._noise + self.sway**2 * self._detail, np.inf)
+        return np.where(self.known, self._noise + (_TAILS * self.sway) ** 2 * self._detail, np.inf)
 
     @cached_property
     def sigmas(self) -> Array:
@@ -78,6 +90,8 @@ class Agreement:
 
         Short runs are judged first and then left out, so that a long one does not condemn their neighbours.
         """
+        if not len(among):
+            return np.zeros(0, bool)
         shifts, sigmas, weights, shared = (
             each[among] for each in (self.shifts, self.sigmas, 1 / self.variance, self._shared)
         )
@@ -93,14 +107,18 @@ class Agreement:
             leans = (leaning**2 > _SIGMAS**2 * (total + dark**2)) & (np.abs(plain) > _SMALLEST_SHIFT * total)
             scatters = _sums(squares[left], size) > _USUAL_SQUARE * size + _SQUARE_ALLOWANCE
             found[left] = np.convolve(leans.any(axis=1) | scatters, np.ones(size)) > 0
-        # A trouble sets in before it shows, and may hide between two crossings that show it.
-        return np.asarray(binary_dilation(found, iterations=2))
+        # Near a proven trouble less proof is needed. It also sets in before it shows, and hides in between.
+        reach, margin = (2 * max(round(share * len(found)), 1) + 1 for share in (_SUSPECT_REACH, _MARGIN))
+        suspect = np.any(np.abs(sigmas) > _SUSPECT_SIGMAS, axis=1)
+        while (grown := found | suspect & maximum_filter1d(found, reach)).sum() > found.sum():
+            found = grown
+        return np.asarray(maximum_filter1d(minimum_filter1d(maximum_filter1d(found, reach), reach), margin))
 
     def sway_over_time(self, among: Array) -> Array:
         """Return each of these crossings' sway: that of them all, or that of its gust if that is more."""
         variance = self.variance[among, _OWN_CHANNELS]
         squares = np.minimum(self.sigmas[among, _OWN_CHANNELS] ** 2, _MOST_SQUARE)
-        excess = np.sum(squares - self._noise[among, _OWN_CHANNELS] / variance, axis=1)
+        excess = np.sum(squares - self._detector[among, _OWN_CHANNELS] / variance, axis=1)
         detail = np.sum(self._detail[among, _OWN_CHANNELS] / variance, axis=1) + 1e-9
         excess_in_gust, detail_in_gust = (uniform_filter1d(each, _GUST_CROSSINGS) for each in (excess, detail))
         overall = max(excess.sum() / detail.sum(), 0)

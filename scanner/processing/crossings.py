@@ -68,13 +68,13 @@ def closing_ties(raw: RawScan) -> Array:
 
 
 def find_crossings(radiometry: Radiometry, ties: Array) -> Crossings:
-    """`radiometry` must cover the detector's broad bands. Pixels from unsteady light are left out."""
+    """`radiometry` must cover the detector's broad bands. Pixels known to be spoilt are left out."""
     raw, grid = radiometry.raw, radiometry.raw.header.grid
     references = _on_cells(radiometry, ties)[1]
     latest = np.full((grid.rows, grid.cols), -1)
     latest[references.rows, references.cols] = np.arange(len(references.rows))
 
-    scene, lines = raw.scene[raw.in_steady_light(raw.scene)], np.unique(references.cols)
+    scene, lines = raw.scene[raw.is_sound(raw.scene)], np.unique(references.cols)
     cols = frame_cols(scene, grid)
     nearby = np.searchsorted(lines, cols + _NEARBY_COLS) > np.searchsorted(lines, cols - _NEARBY_COLS)
     frames, pixels = _on_cells(radiometry, scene[nearby])
@@ -171,12 +171,13 @@ def _interpolated(frames: _Looks, exposures_s: Array, downward: bool) -> _Looks:
 
 
 def _steps_around(looks: _Looks, frames: _Looks, grid: Grid) -> Array:
-    """Return the differences from each look's pixel to its four neighbours, by the latest frames."""
+    """Return the steps between neighbours in the 3 x 3 pixels around each look, by the latest frames."""
     picture = np.full((grid.rows + 2, grid.cols + 2, frames.values.shape[1]), np.nan)
     cols = np.rint(frames.cols).clip(0, grid.cols - 1).astype(int)
     if not grid.points_deg:  # the next point of a list is no neighbour
         picture[frames.rows.astype(int) + 1, cols + 1] = frames.values
-    own = picture[looks.rows + 1, looks.cols + 1]
-    own = np.where(np.isnan(own), looks.values, own)
-    sides = ((0, 1), (2, 1), (1, 0), (1, 2))
-    return np.stack([picture[looks.rows + down, looks.cols + across] - own for down, across in sides], axis=1)
+    down, across = np.indices((3, 3))
+    around = picture[looks.rows[:, None, None] + down, looks.cols[:, None, None] + across]
+    # The steps from the middle pixel count twice.
+    steps = [np.diff(each, axis=2)[:, [0, 1, 1, 2]] for each in (around, around.swapaxes(1, 2))]
+    return np.concatenate(steps, axis=1).reshape(len(around), 16, picture.shape[2])

@@ -115,7 +115,7 @@ def _white(radiometry: Radiometry, records: Array, check: SelfCheck) -> Array:
 
 def _whole_frame_flags(radiometry: Radiometry, records: Array, check: SelfCheck) -> Array:
     raw = radiometry.raw
-    flags = check.flags(raw, records)
+    flags = check.flags(records) | ~raw.well_aimed(records) * FlagBits(Flag.POINTING)
     if raw.journal_is_lost:  # it may have told of lost steps or a shaded panel
         flags |= FlagBits(Flag.DAMAGED)
     if not radiometry.other_white:  # doubts about the scan's own whites do not apply to another one

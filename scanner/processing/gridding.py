@@ -14,7 +14,7 @@ _COARSE_BINS = 24
 _USUAL_GAIN_SPREADS = np.array([1.0, 0.1])  # assumed sigmas of a cloud's level and tilt
 _WORST_MISFIT = 4.0  # mean squared, in sigmas
 _MODEL_ERROR = 0.005  # of a value; assumed, for how far a cloud's gain is from a straight line
-_DOUBTED = FlagBits(Flag.UNSTEADY_LIGHT | Flag.UNCONFIRMED)  # a retake takes the place of such a frame
+_DOUBTED = FlagBits(Flag.UNSTEADY_LIGHT | Flag.UNCONFIRMED | Flag.POINTING)  # a retake replaces these
 
 
 def empty_layers(*shape: int) -> Layers:

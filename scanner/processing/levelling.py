@@ -10,18 +10,21 @@ from math import ceil
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from hscube.cube import Array
 from scanner.processing.agreement import BRIGHTNESS, Agreement
 from scanner.processing.crossings import Crossings
 
 _MOST_KNOTS, _MOST_TIE_KNOTS, _CLOSEST_KNOTS_S = 200, 60, 0.15
-_RATES = (1e-6, 1e-3, 0.06)  # of L's variance, each second: the least, the first guess and a cloud's most
+# Of L's variance, each second. A lamp, or a detector as it warms up, changes by a few percent in a minute.
+_LEAST_RATE, _DRIFT_RATE, _FIRST_RATE, _CLOUD_RATE = 1e-6, 2e-5, 1e-3, 0.06
 _ACROSS_A_PAUSE = 0.25  # L's variance
 _ROUNDS, _SMOOTHED_KNOTS, _STUDENT_FREEDOM = 12, 5, 4.0
 _SMALLEST_CHANGE, _SIGMAS = 0.02, 3.5
-_BETWEEN_KNOTS = 0.3  # of L's change from one knot to the next: one sigma of drawing it as a straight line
+# One sigma of drawing L straight between knots, as shares of its change from one to the next and of its bend.
+# A cloud's edge is smooth. What bends sharply is no light but, say, a slip, so the doubt spreads around it.
+_STEP_SHARE, _BEND_SHARE, _BEND_KNOTS = 0.15, 0.5, 5
 _LOOKS_FOR_A_TERM = 8
 _TILT_NM, _MOST_TILT = 650.0, 0.3  # shade's colour goes as (wavelength / 650 nm) ^ tilt
 
@@ -34,6 +37,7 @@ class Light:
     level: Array
     tilt: Array
     level_sigma: Array
+    anchor_sigma: float = 0.0  # of the light at the anchor, and so of every level
 
     def at(self, times_s: Array, wavelengths_nm: Array) -> Array:
         level, tilt = (np.interp(times_s, self.knots_s, each)[:, None] for each in (self.level, self.tilt))
@@ -41,11 +45,11 @@ class Light:
         return np.asarray(np.exp(exponent.astype(np.float32)))
 
     def sigma(self, times_s: Array) -> Array:
-        return np.asarray(np.interp(times_s, self.knots_s, self.level_sigma))
+        return np.asarray(np.hypot(np.interp(times_s, self.knots_s, self.level_sigma), self.anchor_sigma))
 
 
 def fit_light(
-    crossings: Crossings, agreement: Agreement, bands_nm: Array, anchor_s: float, resumed_s: Array
+    crossings: Crossings, agreement: Agreement, bands_nm: Array, anchor_s: float, resumed_s: Array, only_drifts: bool
 ) -> Light | None:
     """Return the light, or None if it was steady. `resumed_s` is when the scan went on after each pause."""
     knots_s = _knots(crossings, resumed_s)
@@ -57,7 +61,8 @@ def fit_light(
     paused = np.diff(np.searchsorted(resumed_s, knots_s, "right")) > 0
     changes = np.diff(np.eye(len(knots_s)), axis=0)
 
-    rates, weights = np.full(len(gaps_s), _RATES[1]), 1 / variance
+    fastest = _DRIFT_RATE if only_drifts else _CLOUD_RATE
+    rates, weights = np.full(len(gaps_s), min(_FIRST_RATE, fastest)), 1 / variance
     for _ in range(_ROUNDS):
         prior = np.where(paused, _ACROSS_A_PAUSE, np.minimum(rates * gaps_s, _ACROSS_A_PAUSE))
         weighted = design.T * weights
@@ -70,15 +75,18 @@ def fit_light(
             uniform_filter1d(each * ~paused, _SMOOTHED_KNOTS)
             for each in (np.diff(level) ** 2 / gaps_s, 1 - change_variance / prior)
         )
-        rates = np.clip(moved / np.maximum(learnt, 1e-6), _RATES[0], _RATES[2])
+        rates = np.clip(moved / np.maximum(learnt, 1e-6), _LEAST_RATE, fastest)
         squares = (ratios[:, BRIGHTNESS] - design @ level) ** 2 / variance
         weights = (_STUDENT_FREEDOM + 1) / (_STUDENT_FREEDOM + squares) / variance
 
     sigma = np.sqrt(covariance.diagonal())
     if not np.any(np.abs(level) > np.maximum(_SMALLEST_CHANGE, _SIGMAS * sigma)):
         return None
-    steps = np.pad(np.abs(np.diff(level)) * ~paused, 1)
-    sigma = np.hypot(sigma, _BETWEEN_KNOTS * np.maximum(steps[:-1], steps[1:]))
+    steps = np.pad(np.diff(level) * ~paused, 1)
+    slopes = np.pad(np.diff(level) * ~paused / gaps_s, 1, mode="edge")
+    bends = np.abs(np.diff(slopes)) * np.minimum(*(np.pad(gaps_s, ends, mode="edge") for ends in ((1, 0), (0, 1))))
+    between = _STEP_SHARE * np.maximum(np.abs(steps[:-1]), np.abs(steps[1:]))
+    sigma = np.hypot(sigma, between + _BEND_SHARE * maximum_filter1d(bends, _BEND_KNOTS))
     return Light(knots_s, level, _tilt(smoother @ ratios, level, bands_nm), sigma)
 
 

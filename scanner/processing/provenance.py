@@ -8,7 +8,7 @@ import numpy as np
 
 from scanner.models import FORMAT_VERSION, PointingOutcome, Provenance, WhiteMode
 from scanner.processing.radiometry import Radiometry
-from scanner.processing.self_check import SelfCheck, pointing_failed
+from scanner.processing.self_check import SelfCheck
 from scanner.store import EventName, RawScan
 
 _WHITE_NOTES = {
@@ -99,12 +99,8 @@ def _has_closing_white(raw: RawScan) -> bool:
 
 def _pointing_check(raw: RawScan, check: SelfCheck) -> PointingOutcome:
     passed = raw.segments_with(EventName.POINTING_PASSED)
-    if (
-        not pointing_failed(raw)
-        and check.crossings
-        and raw.segments_with(EventName.TIE_LINES_DONE)[-1] in passed
-    ):
-        return "passed"  # well-aimed lines have crossed every pixel's row, whatever happened before
+    if check.crossings and raw.segments_with(EventName.TIE_LINES_DONE)[-1] in passed:
+        return "passed"  # well-aimed lines have crossed the rows of earlier runs too
     if raw.segments_with(EventName.POINTING_FAILED):
         return "failed"
     checked = np.isin(raw.scene["segment"], passed)  # a crash leaves no check

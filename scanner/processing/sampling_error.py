@@ -22,7 +22,7 @@ from scipy.ndimage import correlate1d, distance_transform_edt
 from hscube.cube import Array
 from hscube.error_parts import LocalError
 from scanner.geometry import DESIGN_NM, Risley, beam_width_deg
-from scanner.processing.agreement import POINT_DETAIL
+from scanner.processing.agreement import POINT_DETAIL, UNSEEN_DETAIL
 from scanner.processing.resampling import band_sources
 from scanner.store import Header
 
@@ -41,7 +41,7 @@ _FIRST, _SECOND, _FOURTH = np.array([-0.5, 0, 0.5]), np.array([1.0, -2, 1]), np.
 # that independent errors would leave it. Fitted to boxes of 3 to 14 pixels a side.
 _POOLED_SHARE = 0.08
 # Two looks share the sway that is found between them. One alone would have 0.7 of it, but for rare large errors.
-_OWN_SWAY, _UNSEEN_EDGES, _POOLED_SWAY_SHARE = 0.9, 0.1, 1.0
+_OWN_SWAY, _POOLED_SWAY_SHARE = 1.0, 1.0
 _CORRELATED_PIXELS = 2000
 
 
@@ -60,22 +60,20 @@ def sampling_error(values: Array, variance: Array, wavelengths_nm: Array, header
 
 def sway_error(values: Array, variance: Array, sway: Array, header: Header) -> LocalError:
     """Return the error of pixels that the tie lines found to lie this far, (row, col), from a second look."""
-    sway, bands = sway[..., None].astype(np.float32), values.shape[2]
-    # A leaf may sway in from beyond the nearest pixels, so no pixel is sure however flat its surroundings.
-    unseen = POINT_DETAIL if header.grid.points_deg else _UNSEEN_EDGES
-    anywhere = LocalError(unseen * sway * np.abs(values), *np.ones((2, bands, bands)))
+    sway = sway[..., None].astype(np.float32)
     if header.grid.points_deg:
-        return anywhere
+        return LocalError(POINT_DETAIL * sway * np.abs(values), *np.ones((2, values.shape[2], values.shape[2])))
     # The mean square of the steps to both sides is first^2 + (second / 2)^2.
     causes = [
         _Cause(difference, axis, [_OWN_SWAY * share * sway])
         for axis in (0, 1)
         for difference, share in ((_FIRST, 1.0), (_SECOND, 0.5))
     ]
-    return _error_from(values, variance, causes, _POOLED_SWAY_SHARE) + anywhere
+    return _error_from(values, variance, causes, _POOLED_SWAY_SHARE, UNSEEN_DETAIL**2)
 
 
-def _error_from(values: Array, variance: Array, causes: Iterable[_Cause], pooled_share: float) -> LocalError:
+def _error_from(values: Array, variance: Array, causes: Iterable[_Cause], pooled_share: float, unseen: float = 0.0) -> LocalError:
+    """Each pixel gets the share `unseen` of the scene's mean detail too, for edges from beyond its neighbours."""
     if not (measured := np.asarray(variance.any(axis=2))).any():
         return LocalError.zero(values.shape)
     nearest = tuple(distance_transform_edt(~measured, return_distances=False, return_indices=True))
@@ -86,7 +84,8 @@ def _error_from(values: Array, variance: Array, causes: Iterable[_Cause], pooled
         detail = correlate1d(scene, difference, axis, mode="nearest")
         energy = detail**2 - np.float32(difference @ difference) * noise
         energy = correlate1d(correlate1d(energy, _SMOOTHING, 0), _SMOOTHING, 1)
-        total += energy.clip(0) * np.float32(sum(np.abs(gain) ** 2 for gain in gains))
+        energy = energy.clip(0) + np.float32(unseen) * energy.mean(axis=(0, 1)).clip(0)
+        total += energy * np.float32(sum(np.abs(gain) ** 2 for gain in gains))
         for gain in gains:
             errors = detail[sample] * np.broadcast_to(gain, detail.shape)[sample]
             covariance += errors.real.T @ errors.real + errors.imag.T @ errors.imag

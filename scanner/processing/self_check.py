@@ -16,15 +16,16 @@ from scanner.processing.crossings import Crossings, closing_ties, find_crossings
 from scanner.processing.detector import Detector, looks_white
 from scanner.processing.levelling import Light, daylight_between, fit_light
 from scanner.processing.radiometry import Radiometry
-from scanner.store import EventName, RawScan
+from scanner.store import RawScan
 
 # Sways are in pixels. The first is that of a sweep in still air, whose beam is one pixel wide.
 _SWEPT_SWAY, _STEPPED_SWAY, _NARROWEST_BEAM = 0.13, 0.03, 0.25
-_KNOWN_SWAY = 1.5  # times those; the sampling error has this much in it already
+_KNOWN_SWAY = {"sweep": 2.0, "step": 0.8}  # times those; the sampling error has this much in it already
 MAX_SWAY = 0.65  # beyond this, two looks at a canopy have little in common
 _MAX_LIGHT_SIGMA = 0.05
 _BLIND_S = 1.0  # from the last sure reading of a hand-held white to the first tie
-_OPENING_SHARE = 0.5  # of the opening line, which must agree
+_UNEXPLAINED_SHARE = 0.3  # of the disagreements; if the light leaves more, it was not their cause
+_OPENING_SHARE = 0.6  # of the opening line, which may disagree
 _CLEAR_SIGMAS, _BRIGHTER_SHARE = 3.0, 0.85
 _MOST_WHITE = 0.5  # of the crossings
 
@@ -43,24 +44,15 @@ class SelfCheck:
     scene_repeats: bool = True
     scene_is_white: bool = False
 
-    def flags(self, raw: RawScan, records: Array) -> Array:
-        """Return the flags that these scene frames get from the check, or from the motors where it has none."""
-        slipped = np.isin(records["segment"], raw.segments_with(EventName.POINTING_FAILED))
-        unmended = slipped & (pointing_failed(raw) or not self.crossings or not self.scene_repeats)
+    def flags(self, records: Array) -> Array:
         own = np.searchsorted(self.time_s, records["time_s"]).clip(0, len(self.time_s) - 1)
-        return np.asarray(self.doubts[own] | unmended * FlagBits(Flag.POINTING))
+        return np.asarray(self.doubts[own])
 
     def sway_at(self, times_s: Array) -> Array:
         return np.asarray(np.interp(times_s, self.time_s, self.sway))
 
 
 UNCHECKED = SelfCheck()
-
-
-def pointing_failed(raw: RawScan) -> bool:
-    """Return whether the last check of the pointing found a slip. The tie lines judge any earlier one."""
-    checks = (EventName.POINTING_PASSED, EventName.POINTING_FAILED)
-    return [each.name for each in raw.events if each.name in checks][-1:] == [EventName.POINTING_FAILED]
 
 
 def check_scan(raw: RawScan) -> SelfCheck:
@@ -84,15 +76,15 @@ class _Check:
         dark = radiometry.signals.offset_error(ties, np.full(len(ties), 1 / len(ties)))
         self._dark_error = np.sqrt(2) * dark / radiometry.broad_white(ties).mean(axis=0)
 
-    def _agreement(self) -> Agreement:
-        return Agreement(self._crossings, self._dark_error, self._usual_sway)
+    def _agreement(self, crossings: Crossings) -> Agreement:
+        return Agreement(crossings, self._dark_error, self._usual_sway)
 
     def result(self) -> SelfCheck:
         raw, watched = self._raw, self._raw.header.request.white == "panel"
         light = None if watched else self._level()
         if watched and not raw.in_steady_light(raw.opening_ties).all():
             self._level_the_opening()
-        crossings, agreement = self._crossings, self._agreement()
+        crossings, agreement = self._crossings, self._agreement(self._crossings)
         opening, pixels = np.flatnonzero(crossings.is_opening), np.flatnonzero(~crossings.is_opening)
         disagreeing = agreement.disagreeing(pixels)
         is_white = bool(looks_white(crossings.values[pixels]).mean() > _MOST_WHITE)
@@ -102,14 +94,15 @@ class _Check:
         times_s = raw.scene["time_s"]
         doubted = self._frames_around(pixels, disagreeing) | is_white | (not repeats)
         unsure = light.sigma(times_s) > _MAX_LIGHT_SIGMA if light else np.zeros(len(times_s), bool)
+        can_be_mended = repeats and not is_white and not (light and light.anchor_sigma > _MAX_LIGHT_SIGMA / 2)
         outshining = self._frames_around(pixels, self._outshining(agreement, pixels, disagreeing))
         kept = pixels[~disagreeing] if repeats else pixels
-        squares = agreement.sway_over_time(kept) ** 2 - (_KNOWN_SWAY * self._usual_sway) ** 2
+        squares = agreement.sway_over_time(kept) ** 2 - (_KNOWN_SWAY[raw.header.mode] * self._usual_sway) ** 2
         return SelfCheck(
             crossings=len(pixels),
             time_s=times_s,
             doubts=doubted * FlagBits(Flag.UNCONFIRMED) | unsure * FlagBits(Flag.UNSTEADY_LIGHT),
-            worth_retaking=(doubted | unsure) & ~outshining & (repeats and not is_white),
+            worth_retaking=(doubted | unsure) & ~outshining & can_be_mended,
             sway=np.interp(times_s, crossings.time_s[kept], np.sqrt(squares.clip(0))),
             light=light,
             repeatability=agreement.repeatability(kept),
@@ -117,30 +110,34 @@ class _Check:
             scene_is_white=is_white,
         )
 
+    def _disagreements(self, crossings: Crossings) -> int:
+        """Count those that show in the order of either look's time."""
+        agreement, by_tie = self._agreement(crossings), np.argsort(crossings.tie_time_s)
+        return sum(int(agreement.disagreeing(order).sum()) for order in (np.sort(by_tie), by_tie))
+
     def _level(self) -> Light | None:
-        """Divide the crossings by the light that they show, and return it."""
+        """Divide the crossings by the light that they show, if that explains them, and return it."""
         raw, crossings = self._raw, self._crossings
+        if not (before := self._disagreements(crossings)):
+            return None
         anchor_s = float(self._ties["time_s"][0] if raw.is_tied_to_closing_white else crossings.time_s[0])
         resumed_s = raw.records["time_s"][1:][np.diff(raw.records["segment"]) > 0]
-        # Changing light makes a picture rough. So the first fit takes it to be smooth, the second as found.
-        light = None
-        for _ in range(2):
-            agreement = self._agreement()
-            agreement.shifts = Agreement(crossings, self._dark_error, self._usual_sway).shifts
-            if not (light := fit_light(crossings, agreement, self._bands_nm, anchor_s, resumed_s)):
-                self._crossings = crossings
-                return None
-            own, ties = (light.at(each, self._bands_nm) for each in (crossings.time_s, crossings.tie_time_s))
-            self._crossings = crossings.divided(own, ties)
-        assert light
-        # A white that was stored long before may have seen any of the lights that the scan did.
+        agreement, only_drifts = self._agreement(crossings), raw.header.light.lamp
+        if not (light := fit_light(crossings, agreement, self._bands_nm, anchor_s, resumed_s, only_drifts)):
+            return None
+        own, ties = (light.at(each, self._bands_nm) for each in (crossings.time_s, crossings.tie_time_s))
+        levelled = crossings.divided(own, ties)
+        if self._disagreements(levelled) > _UNEXPLAINED_SHARE * before:
+            return None
+        self._crossings = levelled
+        # Daylight may have been at any of the levels that the scan saw when an earlier white was stored.
         around = np.interp([anchor_s, anchor_s + _BLIND_S], light.knots_s, light.level)
-        doubt = np.ptp(around if raw.is_tied_to_closing_white else light.level)
-        return replace(light, level_sigma=np.hypot(light.level_sigma, doubt))
+        is_anchored = raw.is_tied_to_closing_white or only_drifts
+        return replace(light, anchor_sigma=float(np.ptp(around if is_anchored else light.level)))
 
     def _level_the_opening(self) -> None:
         """Take a smooth change of light out of the opening line, whose next white found the light changed."""
-        crossings, agreement = self._crossings, self._agreement()
+        crossings, agreement = self._crossings, self._agreement(self._crossings)
         opening = crossings.is_opening & agreement.known.all(axis=1)
         if opening.any():
             light = np.ones_like(crossings.values)
@@ -156,7 +153,7 @@ class _Check:
         clear_in_run, brighter = (
             np.bincount(runs, each, count + 1) for each in (clear, clear & (sigmas > 0))
         )
-        return np.asarray((brighter > _BRIGHTER_SHARE * clear_in_run)[runs] & disagreeing)
+        return np.asarray((brighter > np.maximum(_BRIGHTER_SHARE * clear_in_run, 1))[runs] & disagreeing)
 
     def _frames_around(self, pixels: Array, marked: Array) -> Array:
         """Mark the scene's frames that lie next to a marked crossing in time, within one pass over the rows."""

@@ -260,6 +260,13 @@ class RawScan:
         following = np.searchsorted(whites["time_s"], records["time_s"])
         return np.asarray(np.append(whites["steady"] == 1, False)[following])
 
+    def well_aimed(self, records: Array) -> Array:
+        """Return whether no slip of the prisms was found in each frame's run."""
+        return ~np.isin(records["segment"], self.segments_with(EventName.POINTING_FAILED))
+
+    def is_sound(self, records: Array) -> Array:
+        return np.asarray(self.in_steady_light(records) & self.well_aimed(records))
+
     @property
     def duration_s(self) -> float:
         """The attribute is written when the file is closed, so after a crash the frames know better."""
