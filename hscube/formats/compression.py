@@ -11,20 +11,20 @@ from hscube.error_parts import ErrorParts
 
 _EXPONENT_BITS = np.uint32(0x7F80_0000)  # of a float32; with only these left, it is a power of two
 _LEVEL = 3  # of gzip; measured on a scan, 1 is no faster and 4 hardly smaller
-_SIGMA_DROPPED_BITS = 18  # of the 23 in a float32's fraction
+_SIGMA_DROPPED_BITS = 19  # of the 23 in a float32's fraction
 _SUREST_SHARE = 0.05  # of a band's pixels
 
 Rounding = Callable[[Array, tuple[slice, ...]], Array]  # takes a chunk's values and its place
 
 
 def round_to_noise(values: Array, sigma: Array) -> Array:
-    """Round each value to a multiple of q, the largest power of two that is at most sigma / 3.
+    """Round each value to a multiple of q, the largest power of two that is at most sigma / 2.
 
-    That adds a variance of q^2 / 12 <= sigma^2 / 108, and leaves zeros in the low bits. A value whose
+    That adds a variance of q^2 / 12 <= sigma^2 / 48, and leaves zeros in the low bits. A value whose
     sigma is zero or unknown stays as it is.
     """
     values = values.astype(np.float32, copy=False)
-    step = ((sigma.astype(np.float32, copy=False) / 3).view(np.uint32) & _EXPONENT_BITS).view(np.float32)
+    step = ((sigma.astype(np.float32, copy=False) / 2).view(np.uint32) & _EXPONENT_BITS).view(np.float32)
     with np.errstate(all="ignore"):
         nearest = np.rint(values / step) * step + 0  # adding zero turns -0 into 0
     return np.where(np.isfinite(nearest), nearest, values)
@@ -53,7 +53,7 @@ def rounding_of(noise: Array, error: ErrorParts | None) -> Rounding:
 
 
 def round_sigma(sigma: Array) -> Array:
-    """Round to six significant bits, which is within 1.6%. No sigma is known that well."""
+    """Round to five significant bits, which is within 3.2%. No sigma is known that well."""
     bits = sigma.astype(np.float32).view(np.uint32)
     bits += 1 << (_SIGMA_DROPPED_BITS - 1)
     bits &= ~np.uint32((1 << _SIGMA_DROPPED_BITS) - 1)

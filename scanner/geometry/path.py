@@ -87,7 +87,8 @@ class SweepPlanner:
         last = np.array(present_deg)
         for stretch in wanted:
             angles, leg_speeds = self._along(stretch)
-            angles = in_steps(angles + (nearest_turn(angles[0], last) - angles[0]), self.limits)
+            entry = angles[0] if corners else _run_up(angles)[0]
+            angles = in_steps(angles + (nearest_turn(entry, last) - entry), self.limits)
             if not corners:
                 corners, speeds, count = (
                     [_run_up(angles)],

@@ -64,11 +64,9 @@ class Plan:
 
     @cached_property
     def tie_lines(self) -> TieLines:
-        config = self.config
-        planner = TiePlanner(
-            self.grid, config.pointing, self.limits, self.exposures_ms[-1], config.spectrometer.stale_frames
-        )
-        return planner.plan(self._with_whites_s, self.measuring_s, can_sweep=self.mode == "sweep")
+        pointing, stale_frames = self.config.pointing, self.config.spectrometer.stale_frames
+        planner = TiePlanner(self.grid, pointing, self.limits, self.exposures_ms[-1], stale_frames, self.mode == "sweep")
+        return planner.plan(self._with_whites_s, self.measuring_s)
 
     @property
     def expected_s(self) -> float:

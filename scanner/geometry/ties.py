@@ -17,7 +17,8 @@ from scanner.models import StoredPointing
 
 _TIME_SHARE = 0.07  # of a scan; the estimate may be an eighth too low, and they still take under 8%
 _LEAST_S = 1.0  # a small scan gets more than that share, or its check would show next to nothing
-_USUAL_EXPOSURE_MS, _EXPOSURE_SHARE = 10.0, 0.2  # broad bands need little light
+# Broad bands need little light. A stop's time goes mostly on moving, and a step scan has more to lose.
+_SWEPT_MS, _STEPPED_MS, _EXPOSURE_SHARE = 10.0, 20.0, 0.2
 _SHORTEST_INTERVAL_S = 0.3  # between a row's crossings; no cloud's edge is quicker
 _ENOUGH_CROSSINGS, _ENOUGH_LINES = 300, 4
 _FEWEST_CELLS, _FEWEST_SWEPT_ROWS = 2, 6
@@ -62,13 +63,14 @@ class TiePlanner:
     limits: MotionLimits
     longest_exposure_ms: float
     stale_frames: int
+    can_sweep: bool
 
     @property
     def _exposure_ms(self) -> float:
-        usual_ms = min(self.longest_exposure_ms, _USUAL_EXPOSURE_MS)
+        usual_ms = min(self.longest_exposure_ms, _SWEPT_MS if self.can_sweep else _STEPPED_MS)
         return max(usual_ms, round(_EXPOSURE_SHARE * self.longest_exposure_ms))
 
-    def plan(self, scan_s: float, measuring_s: float, can_sweep: bool) -> TieLines:
+    def plan(self, scan_s: float, measuring_s: float) -> TieLines:
         """Return as many lines as are of use and fit into their share of a scan, whites included."""
         grid, budget_s = self.grid, max(_TIME_SHARE / (1 - _TIME_SHARE) * scan_s, _LEAST_S)
         useful = min(
@@ -76,7 +78,7 @@ class TiePlanner:
             max(ceil(_ENOUGH_CROSSINGS / grid.rows), _ENOUGH_LINES),
             grid.cols // 3,
         )
-        swept = can_sweep and grid.rows >= _FEWEST_SWEPT_ROWS
+        swept = self.can_sweep and grid.rows >= _FEWEST_SWEPT_ROWS
         count = max(useful, 1)
         while (lines := self._lines(count, grid.rows, swept)).seconds > budget_s and count > 1:
             count = max(min(count - 1, int((count + 1) * budget_s / lines.seconds)), 1)

@@ -30,7 +30,7 @@ _SMALLEST_SHIFT, _SMALLEST_LONE_SHIFT = 0.025, 0.08
 _MOST_SQUARE, _USUAL_SQUARE, _SQUARE_ALLOWANCE = 25.0, 2.6, 55.0
 _SUSPECT_SIGMAS, _SUSPECT_REACH, _MARGIN = 3.0, 0.1, 0.04  # the last two are shares of the crossings
 _SLOW_CROSSINGS, _QUICK_SHARE = 9, 1.6  # a running median of so many takes some of the sway with it
-_GUST_CROSSINGS = 31
+_ALIKE_SHARE, _GUST_CROSSINGS = 0.5, 31
 
 
 class Agreement:
@@ -92,8 +92,10 @@ class Agreement:
         """
         if not len(among):
             return np.zeros(0, bool)
+        # Beside a straight edge, a sweep's resampling errs alike in every row.
+        alike = np.hypot(self._shared, _ALIKE_SHARE * self._least_sway * np.sqrt(self._detail))
         shifts, sigmas, weights, shared = (
-            each[among] for each in (self.shifts, self.sigmas, 1 / self.variance, self._shared)
+            each[among] for each in (self.shifts, self.sigmas, 1 / self.variance, alike)
         )
         found = np.any((np.abs(sigmas) > _LONE_SIGMAS) & (np.abs(shifts) > _SMALLEST_LONE_SHIFT), axis=1)
         limited = sigmas.clip(-_MOST_SIGMAS, _MOST_SIGMAS) * np.sqrt(weights)
@@ -102,9 +104,9 @@ class Agreement:
             left = np.flatnonzero(~found)
             if size > len(left):
                 break
-            total, leaning, dark = (_sums(each[left], size) for each in (weights, limited, weights * shared))
+            total, leaning, common = (_sums(each[left], size) for each in (weights, limited, weights * shared))
             plain = _sums((weights * shifts)[left], size)
-            leans = (leaning**2 > _SIGMAS**2 * (total + dark**2)) & (np.abs(plain) > _SMALLEST_SHIFT * total)
+            leans = (leaning**2 > _SIGMAS**2 * (total + common**2)) & (np.abs(plain) > _SMALLEST_SHIFT * total)
             scatters = _sums(squares[left], size) > _USUAL_SQUARE * size + _SQUARE_ALLOWANCE
             found[left] = np.convolve(leans.any(axis=1) | scatters, np.ones(size)) > 0
         # Near a proven trouble less proof is needed. It also sets in before it shows, and hides in between.

@@ -171,13 +171,15 @@ def _interpolated(frames: _Looks, exposures_s: Array, downward: bool) -> _Looks:
 
 
 def _steps_around(looks: _Looks, frames: _Looks, grid: Grid) -> Array:
-    """Return the steps between neighbours in the 3 x 3 pixels around each look, by the latest frames."""
-    picture = np.full((grid.rows + 2, grid.cols + 2, frames.values.shape[1]), np.nan)
+    """Return the steps between neighbours around each look, by the latest frames.
+
+    They lie in three lines along each axis. The middle one reaches as far as a cubic through the frames does.
+    """
+    picture = np.full((grid.rows + 4, grid.cols + 4, frames.values.shape[1]), np.nan)
     cols = np.rint(frames.cols).clip(0, grid.cols - 1).astype(int)
     if not grid.points_deg:  # the next point of a list is no neighbour
-        picture[frames.rows.astype(int) + 1, cols + 1] = frames.values
-    down, across = np.indices((3, 3))
+        picture[frames.rows.astype(int) + 2, cols + 2] = frames.values
+    down, across = np.indices((5, 5))
     around = picture[looks.rows[:, None, None] + down, looks.cols[:, None, None] + across]
-    # The steps from the middle pixel count twice.
-    steps = [np.diff(each, axis=2)[:, [0, 1, 1, 2]] for each in (around, around.swapaxes(1, 2))]
-    return np.concatenate(steps, axis=1).reshape(len(around), 16, picture.shape[2])
+    lines, places = [1, 1, 2, 2, 2, 2, 2, 2, 3, 3], [1, 2, 0, 1, 1, 2, 2, 3, 1, 2]  # its own steps count twice
+    return np.hstack([np.diff(each, axis=2)[:, lines, places] for each in (around, around.swapaxes(1, 2))])

@@ -111,6 +111,11 @@ class Signals:
         masked = self.detector.masked.size
         return float(self.read_noise / np.sqrt(masked)) if masked else 0.0
 
+    @property
+    def stored_dark_noise(self) -> float:
+        """One sigma of one pixel of the stored dark, in counts."""
+        return float(self.read_noise / np.sqrt(DARK_RUNS[0][1])) if self._raw.corrections.dark.size else 0.0
+
     def offset_error(self, records: Array, shares: Array) -> float:
         """Return one sigma of the dark's error in a weighted mean of these frames, in counts per millisecond.
 
@@ -119,8 +124,8 @@ class Signals:
         """
         frames, per_ms = np.bincount(self._mean_of), shares / records["exposure_ms"]
         weights = np.bincount(self._mean_of[self._places(records)], per_ms, len(frames))
-        stored = per_ms.sum() ** 2 / DARK_RUNS[0][1] if self._raw.corrections.dark.size else 0
-        return float(self.offset_noise * np.sqrt(np.sum(weights**2 / np.maximum(frames, 1)) + stored))
+        stored = (per_ms.sum() * self.stored_dark_noise) ** 2 / max(self.detector.masked.size, 1)
+        return float(np.sqrt(self.offset_noise**2 * np.sum(weights**2 / np.maximum(frames, 1)) + stored))
 
     def of(self, records: Array, pixels: slice) -> Array:
         offsets = self._offsets[self._places(records)]

@@ -101,7 +101,8 @@ def _error_parts(
     variance, header = detector.level**2 * (detector.shape**2 @ weights**2), radiometry.raw.header
     local = sampling_error(values, variance, radiometry.wavelengths_nm @ weights, header)
     found = found_error(values, variance, rows, check, header)
-    shared = shared_error(radiometry, records, quantity)
+    mean = values.sum(axis=(0, 1)) / np.maximum(np.count_nonzero(variance, axis=(0, 1)), 1)
+    shared = shared_error(radiometry, records, quantity, mean[coarse_band_of])
     return ErrorParts(coarse_band_of, detector, local + found if found else local, shared), found
 
 

@@ -20,14 +20,14 @@ from scanner.store import RawScan
 
 # Sways are in pixels. The first is that of a sweep in still air, whose beam is one pixel wide.
 _SWEPT_SWAY, _STEPPED_SWAY, _NARROWEST_BEAM = 0.13, 0.03, 0.25
-_KNOWN_SWAY = {"sweep": 2.0, "step": 0.8}  # times those; the sampling error has this much in it already
+_KNOWN_SWAY = {"sweep": 2.0, "step": 0.5}  # times those; the sampling error has this much in it already
 MAX_SWAY = 0.65  # beyond this, two looks at a canopy have little in common
 _MAX_LIGHT_SIGMA = 0.05
 _BLIND_S = 1.0  # from the last sure reading of a hand-held white to the first tie
 _UNEXPLAINED_SHARE = 0.3  # of the disagreements; if the light leaves more, it was not their cause
 _OPENING_SHARE = 0.6  # of the opening line, which may disagree
 _CLEAR_SIGMAS, _BRIGHTER_SHARE = 3.0, 0.85
-_MOST_WHITE = 0.5  # of the crossings
+_DIMMEST_WHITE, _MOST_WHITE = 0.92, 0.5  # shares of the white, and of the crossings
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class _Check:
         crossings, agreement = self._crossings, self._agreement(self._crossings)
         opening, pixels = np.flatnonzero(crossings.is_opening), np.flatnonzero(~crossings.is_opening)
         disagreeing = agreement.disagreeing(pixels)
-        is_white = bool(looks_white(crossings.values[pixels]).mean() > _MOST_WHITE)
+        is_white = bool(looks_white(crossings.values[pixels], _DIMMEST_WHITE).mean() > _MOST_WHITE)
         repeats = agreement.sway <= max(MAX_SWAY, 2.5 * self._usual_sway) and not disagreeing.all()
         repeats &= agreement.disagreeing(opening).sum() <= _OPENING_SHARE * len(opening)
 
