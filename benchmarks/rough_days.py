@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 
-from firmware_sim.settings import Shadow
 from hscube.crop import crop_scene
 from hscube.formats import write_cube
 from scanner.devices import DeviceError
@@ -79,7 +78,7 @@ def undisturbed(scene, mode, compute):
 
 
 def rough_scan(rng, scene, other_scene, mode, white, troubles, compute, **simulation):
-    """Return the verdict's label, the share of wrong pixels, that of values within 95%, and the rig's time."""
+    """Return the verdict's label, the shares of wrong pixels and of values within 95%, and the time."""
     has_lamp = white == "target" and not set(troubles) & set(OF_THE_SKY)
     config, asked = Config(light=LightConfig(lamp=has_lamp)), request_for(mode, white)
     with temporary_rig(config, scene=scene, seed=int(rng.integers(1e6)), **simulation) as rig:
@@ -177,19 +176,33 @@ def main():
             print(f"{number:3} {scenes[0].stem:12} {mode[0]:5} {mode[1]:2} ms {white:6}", end=" ")
             if given.what == "resumes":
                 results.append(resumed(rng, *scenes, mode, white))
-                print("lost at {:.1f} s; spliced: {}; went on at its own plot: {}".format(*results[-1]), flush=True)
+                print(
+                    "lost at {:.1f} s; spliced: {}; went on at its own plot: {}".format(*results[-1]),
+                    flush=True,
+                )
                 continue
-            troubles = {"troubles": rng.choice(TROUBLES, rng.integers(1, 3), False).tolist(), "clouds": ["clouds"]}
+            troubles = {
+                "troubles": rng.choice(TROUBLES, rng.integers(1, 3), False).tolist(),
+                "clouds": ["clouds"],
+            }
             troubles = troubles.get(given.what, [])
-            results.append(rough_scan(rng, *scenes, mode, white, troubles, compute, wind=given.what == "wind"))
-            print(troubles, "{}: {:.1%} wrong, {:.1%} within 95%, time x {:.2f}".format(*results[-1]), flush=True)
+            results.append(
+                rough_scan(rng, *scenes, mode, white, troubles, compute, wind=given.what == "wind")
+            )
+            print(
+                troubles,
+                "{}: {:.1%} wrong, {:.1%} within 95%, time x {:.2f}".format(*results[-1]),
+                flush=True,
+            )
     if given.what == "resumes":
         _, spliced, went_on = np.sum(results, axis=0)
         print(f"Of {len(results)}: {spliced:.0f} spliced, and {went_on:.0f} went on at their own plot.")
         return
     print(dict(Counter(label for label, *_ in results)))
     wrong, covered, _ = np.transpose([numbers for label, *numbers in results if label == "good"])
-    print(f"Good: {len(wrong)} of {len(results)}. Of those, {np.sum(wrong > 0.01)} have over 1% wrong", end=" ")
+    print(
+        f"Good: {len(wrong)} of {len(results)}. Of those, {np.sum(wrong > 0.01)} have over 1% wrong", end=" "
+    )
     print(f"(most {wrong.max():.1%}); their intervals hold {covered.mean():.1%} (least {covered.min():.1%}).")
 
 

@@ -46,7 +46,7 @@ class Shafts:
         return x0 + share * (x1 - x0), y0 + share * (y1 - y0)
 
     def during(self, start_s: float, end_s: float) -> Array:
-        """Return the prisms' (sample, 2) positions in steps, evenly spaced in time. A longer turn gets more."""
+        """Return the prisms' (sample, 2) positions, evenly spaced in time. A longer turn gets more."""
         (x, y), travel = self.at(start_s), 0.0
         for next_x, next_y in self._corners(start_s, end_s):
             travel += max(abs(next_x - x), abs(next_y - y))
@@ -63,7 +63,7 @@ class Shafts:
         return [*between, self.at(end_s)]
 
     def _lag_until(self, time_s: float) -> list[float]:
-        """Follow the backlash on from the last call: a prism stands still until its shaft takes up the play."""
+        """Go on from the last call. A prism stands still until its shaft has taken up the play."""
         since_s, last = self._lag_at
         for steps in self._corners(since_s, time_s):
             self._lag = [

@@ -51,7 +51,7 @@ class View:
         return np.asarray(shaft_steps * (sense / self.simulation.steps_per_deg) + self.simulation.zero_deg)
 
     def seen(self, u_deg: Array, v_deg: Array, bands: Array, widths_deg: Array) -> Array:
-        """Return the light from these directions on a still, clear day, given the beam's width in each band."""
+        """Return the light from these directions on a still, clear day, given each band's beam width."""
         crop = self.scene.through(widths_deg).reflectance(u_deg, v_deg, bands)
         return self._with_panel_and_lens(crop, 1.0, u_deg, v_deg, bands, widths_deg)
 

@@ -20,7 +20,7 @@ def blurred(cube: Cube, sigma_pixels: float, shape=None) -> Cube:
 
 
 def closed_canopy(rows, cols, seed=0, sickness=0.0) -> Cube:
-    """Return leaves with no soil between them, lit as the built-in crop is. A sickness of 1 doubles their red."""
+    """Return leaves with no soil between them. A sickness of 1 doubles their red."""
     crop = crop_scene(rows, cols, seed, fine=True).cube
     red, infrared = (crop.values[..., np.searchsorted(crop.bands_nm, nm)] for nm in (670, 800))
     leaf = np.median(crop.values[infrared > 8 * red], axis=0)

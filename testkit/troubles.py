@@ -16,13 +16,19 @@ BANDS_NM = (480, 550, 670, 720, 800)
 
 
 class Timeline:
-    """A control that runs each (seconds into the scan, action) once, when the rig's clock passes that time."""
+    """A control that runs each (seconds into the scan, action) once, by the rig's clock."""
 
     def __init__(self, rig: BenchRig, *actions):
-        self._memory, self._actions, self._start_s = rig.controls.memory, sorted(actions, key=itemgetter(0)), None
+        self._memory, self._actions, self._start_s = (
+            rig.controls.memory,
+            sorted(actions, key=itemgetter(0)),
+            None,
+        )
 
     def stop_requested(self):
-        self._start_s = self._start_s or self._memory.time_s  # connecting and homing come before the first look
+        self._start_s = (
+            self._start_s or self._memory.time_s
+        )  # connecting and homing come before the first look
         while self._actions and self._start_s + self._actions[0][0] <= self._memory.time_s:
             self._actions.pop(0)[1]()
         return False

@@ -114,7 +114,7 @@ def flat_landmarks(raw: RawScan) -> Landmarks | None:
 
 
 def sharpest_edges(raw: RawScan) -> Array:
-    """Return the prism angles of a few frames that differ most from the next: down a column, and along rows."""
+    """Return the prism angles of the frames that differ most from the next, down and along the rows."""
     signals, chosen = Signals(raw), []
     for frames in filter(len, (raw.opening_ties, _clearest(raw))):
         candidates, steps = _with_steps(raw, signals, frames)
@@ -130,7 +130,9 @@ def _with_steps(raw: RawScan, signals: Signals, frames: Array) -> tuple[Landmark
     levels = np.array([(each.signals / each.whites).mean(axis=1) for each in around])
     # A dark frame's changes are mostly noise, so it counts as neither flat nor steep.
     usual = max(float(np.median(levels)), 1e-4)
-    return around[1], np.asarray((np.ptp(levels, axis=0) + _NOISE_SHARE * usual) / (levels[1].clip(0) + _DARK_SHARE * usual))
+    return around[1], np.asarray(
+        (np.ptp(levels, axis=0) + _NOISE_SHARE * usual) / (levels[1].clip(0) + _DARK_SHARE * usual)
+    )
 
 
 def recheck(probe: Probe, then: Landmarks, white: Reading) -> Recheck:
@@ -203,7 +205,7 @@ def _light_doubt(raw: RawScan, signals: Signals, frames: Array) -> Array:
 
 
 def _clearest(raw: RawScan) -> Array:
-    """Return the scene's frames of the longest exposure that does not saturate on a white, or the shortest."""
+    """Return the scene's frames of the longest exposure that a white would not saturate, if any."""
     planned_ms = np.float32(raw.header.exposures_ms)
     chosen_ms = planned_ms[planned_ms <= 2 * raw.whites["exposure_ms"].max(initial=0)].max(
         initial=planned_ms[0]

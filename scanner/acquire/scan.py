@@ -218,7 +218,9 @@ class _Acquisition:
 
         if untrusted_without(np.zeros_like(is_sound)).any():  # the light has not settled, and time is up
             return True, False
-        return not untrusted_without(check.doubts > 0).any(), bool(untrusted_without(check.worth_retaking).any())
+        return not untrusted_without(check.doubts > 0).any(), bool(
+            untrusted_without(check.worth_retaking).any()
+        )
 
     def _retake(self) -> None:
         clock, give_up_s = self._probe.rig.clock, self._patience_s()

@@ -7,8 +7,8 @@ from scanner.acquire.hand_white import is_in_front, watch_it_go
 from scanner.acquire.panel_whites import STEADY_CHANGE, change_between
 from scanner.acquire.probe import Probe
 from scanner.acquire.recheck import LOOK_SHARE, sharpest_edges
-from scanner.acquire.slips import homing_moves_the_picture
 from scanner.acquire.recorder import Recorder, stored_readings
+from scanner.acquire.slips import homing_moves_the_picture
 from scanner.models import Config, Need, NeedsUser, WhiteMode
 from scanner.processing import MAX_UNWATCHED_DRIFT
 from scanner.store import EventName, References, StoredWhite
@@ -18,8 +18,8 @@ _TAKE_ONE = {
     "hand": "Capture a white held by hand (Take white on the page, or `hsscan white --kind hand`)",
 }
 _HOLD_IT = (
-    "Hold the white in front of the scanner, then resume. Take it away when told, and leave the scanner where it "
-    "is until the scan has checked itself."
+    "Hold the white in front of the scanner, then resume. Take it away when told, and leave the "
+    "scanner where it is until the scan has checked itself."
 )
 _NEEDS: dict[WhiteMode, Need] = {"target": "target_white", "hand": "hand_white"}
 

@@ -23,7 +23,7 @@ _CONTEXT_FRAMES = 6
 
 
 class Streamer:
-    """Sweeps along the rows of one grid at one exposure. `store` gets a row's next frames as they are placed."""
+    """Sweeps the rows of one grid at one exposure. `store` gets a row's frames as they are placed."""
 
     def __init__(
         self,

@@ -65,7 +65,9 @@ class Plan:
     @cached_property
     def tie_lines(self) -> TieLines:
         pointing, stale_frames = self.config.pointing, self.config.spectrometer.stale_frames
-        planner = TiePlanner(self.grid, pointing, self.limits, self.exposures_ms[-1], stale_frames, self.mode == "sweep")
+        planner = TiePlanner(
+            self.grid, pointing, self.limits, self.exposures_ms[-1], stale_frames, self.mode == "sweep"
+        )
         return planner.plan(self._with_whites_s, self.measuring_s)
 
     @property

@@ -21,7 +21,8 @@ _BEST_REPEAT = 0.008
 UNSEEN_DETAIL = 0.4  # of the scene's usual detail; a leaf's edge may lie just beyond a flat spot
 POINT_DETAIL = 0.25  # of the value; assumed where pixels have no neighbours, as usual in a canopy
 _SWAYS = np.geomspace(0.02, 3, 60)  # pixels
-_TAILS = 1.4  # the rms difference over that which the median one suggests, since edges are rare and steep
+# The rms difference over that which the median one suggests. Edges are rare and steep, and so are gusts.
+_TAILS, _WINDY_TAILS = 1.4, 2.0
 _MEDIAN_SQUARE = 0.455  # of a normal variable
 # The thresholds were set so that under 1% of undisturbed simulated scans of training canopies pass one.
 _WINDOWS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
@@ -79,7 +80,10 @@ class Agreement:
 
     @cached_property
     def variance(self) -> Array:
-        return np.where(self.known, self._noise + (_TAILS * self.sway) ** 2 * self._detail, np.inf)
+        least, more = self._least_sway**2, self.sway**2 - self._least_sway**2
+        return np.where(
+            self.known, self._noise + (_TAILS**2 * least + _WINDY_TAILS**2 * more) * self._detail, np.inf
+        )
 
     @cached_property
     def sigmas(self) -> Array:
@@ -92,8 +96,8 @@ class Agreement:
         """
         if not len(among):
             return np.zeros(0, bool)
-        # Beside a straight edge, a sweep's resampling errs alike in every row.
-        alike = np.hypot(self._shared, _ALIKE_SHARE * self._least_sway * np.sqrt(self._detail))
+        # Beside a straight edge, a sweep's resampling errs alike in every row. So do the leaves of one plant.
+        alike = np.hypot(self._shared, _ALIKE_SHARE * self.sway * np.sqrt(self._detail))
         shifts, sigmas, weights, shared = (
             each[among] for each in (self.shifts, self.sigmas, 1 / self.variance, alike)
         )
@@ -104,9 +108,13 @@ class Agreement:
             left = np.flatnonzero(~found)
             if size > len(left):
                 break
-            total, leaning, common = (_sums(each[left], size) for each in (weights, limited, weights * shared))
+            total, leaning, common = (
+                _sums(each[left], size) for each in (weights, limited, weights * shared)
+            )
             plain = _sums((weights * shifts)[left], size)
-            leans = (leaning**2 > _SIGMAS**2 * (total + common**2)) & (np.abs(plain) > _SMALLEST_SHIFT * total)
+            leans = (leaning**2 > _SIGMAS**2 * (total + common**2)) & (
+                np.abs(plain) > _SMALLEST_SHIFT * total
+            )
             scatters = _sums(squares[left], size) > _USUAL_SQUARE * size + _SQUARE_ALLOWANCE
             found[left] = np.convolve(leans.any(axis=1) | scatters, np.ones(size)) > 0
         # Near a proven trouble less proof is needed. It also sets in before it shows, and hides in between.
@@ -122,7 +130,9 @@ class Agreement:
         squares = np.minimum(self.sigmas[among, _OWN_CHANNELS] ** 2, _MOST_SQUARE)
         excess = np.sum(squares - self._detector[among, _OWN_CHANNELS] / variance, axis=1)
         detail = np.sum(self._detail[among, _OWN_CHANNELS] / variance, axis=1) + 1e-9
-        excess_in_gust, detail_in_gust = (uniform_filter1d(each, _GUST_CROSSINGS) for each in (excess, detail))
+        excess_in_gust, detail_in_gust = (
+            uniform_filter1d(each, _GUST_CROSSINGS) for each in (excess, detail)
+        )
         overall = max(excess.sum() / detail.sum(), 0)
         return np.asarray(np.sqrt(np.maximum(excess_in_gust / detail_in_gust, overall)))
 

@@ -48,7 +48,7 @@ class Crossings:
         return Crossings(*(getattr(self, each.name)[index] for each in fields(self)))
 
     def divided(self, light: Array, tie_light: Array | float = 1.0) -> Crossings:
-        """Return the crossings with each of the two values divided by its own (crossing, broad band) light."""
+        """Divide each of the two values by its own (crossing, broad band) light."""
         return replace(
             self,
             values=self.values / light,
@@ -181,5 +181,8 @@ def _steps_around(looks: _Looks, frames: _Looks, grid: Grid) -> Array:
         picture[frames.rows.astype(int) + 2, cols + 2] = frames.values
     down, across = np.indices((5, 5))
     around = picture[looks.rows[:, None, None] + down, looks.cols[:, None, None] + across]
-    lines, places = [1, 1, 2, 2, 2, 2, 2, 2, 3, 3], [1, 2, 0, 1, 1, 2, 2, 3, 1, 2]  # its own steps count twice
+    lines, places = (
+        [1, 1, 2, 2, 2, 2, 2, 2, 3, 3],
+        [1, 2, 0, 1, 1, 2, 2, 3, 1, 2],
+    )  # its own steps count twice
     return np.hstack([np.diff(each, axis=2)[:, lines, places] for each in (around, around.swapaxes(1, 2))])

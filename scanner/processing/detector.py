@@ -158,7 +158,7 @@ def _blocks(records: Array, was_stored: Array) -> Iterator[Array]:
 
 
 def _drifting_means(times_s: Array, offsets: Array, exposure_of: Array) -> Array:
-    """Fit offset = each exposure's own mean + one drift in time, of as many terms as stand out of the noise."""
+    """Fit offset = each exposure's own mean + one drift in time, of the terms that noise cannot explain."""
     span = (times_s - times_s.mean()) / (np.ptp(times_s) + 1e-6)
     means = np.eye(exposure_of.max() + 1)[exposure_of]
     spare = len(offsets) - means.shape[1] - _DRIFT_TERMS

@@ -1,4 +1,4 @@
-"""The error that a scan's tie lines found and could not mend: sway, and the doubt in the light's levelling."""
+"""The error that a scan's tie lines found and could not mend: sway, and doubt in the levelling."""
 
 import numpy as np
 

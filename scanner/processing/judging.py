@@ -16,6 +16,7 @@ MIN_SIGNAL_TO_NOISE = 3.0
 MAX_BLIND_SHARE = 0.05  # of the core bands
 MAX_UNWATCHED_DRIFT = 0.10  # between successive whites, as HYPSTAR allows
 NOTABLE_SWAY = 0.1  # pixels
+_TAKE_WHITE = "(Take white on the page, or `hsscan white --kind {}`)"
 CORE_NM = (450.0, 850.0)  # beyond these a silicon detector is always dim
 
 
@@ -74,7 +75,7 @@ def _wrong_scene(made: Provenance) -> Iterator[Finding]:
         yield Finding(
             kind="changed_scene",
             problem="The scene did not look the same at the end of the scan as at its start.",
-            advice="Scan again. Keep the scanner still and the plot clear of shadows, and let strong wind drop.",
+            advice="Scan again, with the scanner still, no shadow on plot or panel, and no strong wind.",
         )
     if made.same_scene_as is not None:
         yield Finding(
@@ -96,7 +97,7 @@ def _not_checked(made: Provenance) -> Iterator[Finding]:
         yield Finding(
             kind="unwatched_light",
             problem="Nothing watched the light between the white and the scan, so it may have changed.",
-            advice="Scan again with the panel or a hand-held white. Under a lamp, set light.lamp in the config.",
+            advice="Scan again with the panel or a hand-held white. Indoors, set light.lamp in the config.",
         )
     if made.tie_crossings == 0 and made.closing_white is not False:
         yield Finding(
@@ -114,13 +115,13 @@ def _not_checked(made: Provenance) -> Iterator[Finding]:
         yield Finding(
             kind="no_dark",
             problem="No dark is stored, so the detector's own pattern stays in the spectra.",
-            advice="Cap the lens, take a dark (Take white on the page, or `hsscan white --kind dark`), and scan again.",
+            advice=f"Cap the lens and take a dark {_TAKE_WHITE.format('dark')}. Then scan again.",
         )
     if made.flat_field is False:
         yield Finding(
             kind="no_flat_field",
             problem="No flat field is stored, so the lens's dimming toward the edge stays in the picture.",
-            advice="Scan a white target (Take white on the page, or `hsscan white --kind target`), and scan again.",
+            advice=f"Scan a white target {_TAKE_WHITE.format('target')}. Then scan again.",
         )
 
 
@@ -226,4 +227,4 @@ def _remarks(made: Provenance) -> Iterator[str]:
     if made.levelled_by:
         yield f"The light changed by up to {made.levelled_by:.0%}, and the tie lines were used to level it."
     if made.sway_pixels >= NOTABLE_SWAY:
-        yield f"Wind or play in the prisms moved the scene by {made.sway_pixels:.1f} pixels. The noise includes that."
+        yield f"Wind or backlash moved the scene by {made.sway_pixels:.1f} pixels, which the noise includes."

@@ -49,7 +49,12 @@ class Light:
 
 
 def fit_light(
-    crossings: Crossings, agreement: Agreement, bands_nm: Array, anchor_s: float, resumed_s: Array, only_drifts: bool
+    crossings: Crossings,
+    agreement: Agreement,
+    bands_nm: Array,
+    anchor_s: float,
+    resumed_s: Array,
+    only_drifts: bool,
 ) -> Light | None:
     """Return the light, or None if it was steady. `resumed_s` is when the scan went on after each pause."""
     knots_s = _knots(crossings, resumed_s)
@@ -84,7 +89,9 @@ def fit_light(
         return None
     steps = np.pad(np.diff(level) * ~paused, 1)
     slopes = np.pad(np.diff(level) * ~paused / gaps_s, 1, mode="edge")
-    bends = np.abs(np.diff(slopes)) * np.minimum(*(np.pad(gaps_s, ends, mode="edge") for ends in ((1, 0), (0, 1))))
+    bends = np.abs(np.diff(slopes)) * np.minimum(
+        *(np.pad(gaps_s, ends, mode="edge") for ends in ((1, 0), (0, 1)))
+    )
     between = _STEP_SHARE * np.maximum(np.abs(steps[:-1]), np.abs(steps[1:]))
     sigma = np.hypot(sigma, between + _BEND_SHARE * maximum_filter1d(bends, _BEND_KNOTS))
     return Light(knots_s, level, _tilt(smoother @ ratios, level, bands_nm), sigma)

@@ -40,7 +40,7 @@ _FIRST, _SECOND, _FOURTH = np.array([-0.5, 0, 0.5]), np.array([1.0, -2, 1]), np.
 # Resampling mostly moves light between neighbours, so a large mean keeps only this share of the variance
 # that independent errors would leave it. Fitted to boxes of 3 to 14 pixels a side.
 _POOLED_SHARE = 0.08
-# Two looks share the sway that is found between them. One alone would have 0.7 of it, but for rare large errors.
+# Each of two looks has 0.7 of the sway between them, but sigma must allow for rare, large errors too.
 _OWN_SWAY, _POOLED_SWAY_SHARE = 1.0, 1.0
 _CORRELATED_PIXELS = 2000
 
@@ -62,7 +62,9 @@ def sway_error(values: Array, variance: Array, sway: Array, header: Header) -> L
     """Return the error of pixels that the tie lines found to lie this far, (row, col), from a second look."""
     sway = sway[..., None].astype(np.float32)
     if header.grid.points_deg:
-        return LocalError(POINT_DETAIL * sway * np.abs(values), *np.ones((2, values.shape[2], values.shape[2])))
+        return LocalError(
+            POINT_DETAIL * sway * np.abs(values), *np.ones((2, values.shape[2], values.shape[2]))
+        )
     # The mean square of the steps to both sides is first^2 + (second / 2)^2.
     causes = [
         _Cause(difference, axis, [_OWN_SWAY * share * sway])
@@ -72,8 +74,10 @@ def sway_error(values: Array, variance: Array, sway: Array, header: Header) -> L
     return _error_from(values, variance, causes, _POOLED_SWAY_SHARE, UNSEEN_DETAIL**2)
 
 
-def _error_from(values: Array, variance: Array, causes: Iterable[_Cause], pooled_share: float, unseen: float = 0.0) -> LocalError:
-    """Each pixel gets the share `unseen` of the scene's mean detail too, for edges from beyond its neighbours."""
+def _error_from(
+    values: Array, variance: Array, causes: Iterable[_Cause], pooled_share: float, unseen: float = 0.0
+) -> LocalError:
+    """Each pixel also gets the share `unseen` of the mean detail, for edges beyond its neighbours."""
     if not (measured := np.asarray(variance.any(axis=2))).any():
         return LocalError.zero(values.shape)
     nearest = tuple(distance_transform_edt(~measured, return_distances=False, return_indices=True))

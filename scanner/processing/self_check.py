@@ -21,7 +21,8 @@ from scanner.store import RawScan
 # Sways are in pixels. The first is that of a sweep in still air, whose beam is one pixel wide.
 _SWEPT_SWAY, _STEPPED_SWAY, _NARROWEST_BEAM = 0.13, 0.03, 0.25
 _KNOWN_SWAY = {"sweep": 2.0, "step": 0.5}  # times those; the sampling error has this much in it already
-MAX_SWAY = 0.65  # beyond this, two looks at a canopy have little in common
+_FEW_CROSSINGS = 3.5  # over the root of their number: one sigma of the squared sway, as a share of it
+_MAX_SWAY = 0.65  # beyond this, two looks at a canopy have little in common
 _MAX_LIGHT_SIGMA = 0.05
 _BLIND_S = 1.0  # from the last sure reading of a hand-held white to the first tie
 _UNEXPLAINED_SHARE = 0.3  # of the disagreements; if the light leaves more, it was not their cause
@@ -32,7 +33,7 @@ _DIMMEST_WHITE, _MOST_WHITE = 0.92, 0.5  # shares of the white, and of the cross
 
 @dataclass(frozen=True)
 class SelfCheck:
-    """The defaults are those of a scan that has not been checked. Arrays have an entry for each scene frame."""
+    """The defaults stand for a scan that was not checked. Arrays have an entry for each scene frame."""
 
     crossings: int = 0
     time_s: Array = field(default_factory=lambda: np.zeros(1))
@@ -88,7 +89,7 @@ class _Check:
         opening, pixels = np.flatnonzero(crossings.is_opening), np.flatnonzero(~crossings.is_opening)
         disagreeing = agreement.disagreeing(pixels)
         is_white = bool(looks_white(crossings.values[pixels], _DIMMEST_WHITE).mean() > _MOST_WHITE)
-        repeats = agreement.sway <= max(MAX_SWAY, 2.5 * self._usual_sway) and not disagreeing.all()
+        repeats = agreement.sway <= max(_MAX_SWAY, 2.5 * self._usual_sway) and not disagreeing.all()
         repeats &= agreement.disagreeing(opening).sum() <= _OPENING_SHARE * len(opening)
 
         times_s = raw.scene["time_s"]
@@ -98,6 +99,7 @@ class _Check:
         outshining = self._frames_around(pixels, self._outshining(agreement, pixels, disagreeing))
         kept = pixels[~disagreeing] if repeats else pixels
         squares = agreement.sway_over_time(kept) ** 2 - (_KNOWN_SWAY[raw.header.mode] * self._usual_sway) ** 2
+        squares *= 1 + _FEW_CROSSINGS / np.sqrt(len(kept))
         return SelfCheck(
             crossings=len(pixels),
             time_s=times_s,
@@ -156,7 +158,7 @@ class _Check:
         return np.asarray((brighter > np.maximum(_BRIGHTER_SHARE * clear_in_run, 1))[runs] & disagreeing)
 
     def _frames_around(self, pixels: Array, marked: Array) -> Array:
-        """Mark the scene's frames that lie next to a marked crossing in time, within one pass over the rows."""
+        """Mark the scene's frames next in time to a marked crossing, within one pass over the rows."""
         scene, crossed_s = self._raw.scene, self._crossings.time_s[pixels]
         ties_before = np.searchsorted(self._raw.ties["time_s"], scene["time_s"])
         starts = (np.diff(scene["row"], prepend=0) < 0) | (np.diff(ties_before, prepend=0) > 0)

@@ -13,7 +13,7 @@ _DARKEST = 0.02  # a darker mean would make the dark's noise a huge share of any
 
 
 def shared_error(radiometry: Radiometry, records: Array, quantity: Quantity, mean: Array) -> SharedError:
-    """Return the shared error of these frames' `mean` spectrum, their exposures merged by inverse variance."""
+    """Return the shared error of these frames' `mean` spectrum, exposures merged by inverse variance."""
     error = SharedError.zero(len(radiometry.wavelengths_nm))
     if not len(records):
         return error

@@ -9,7 +9,7 @@ from scanner.processing.judging import judge
 
 def scan(level=0.3, noise=0.02, **attrs):
     values = np.full((10, 20, 601), level, np.float32)
-    flags = np.zeros(values.shape, np.uint8)
+    flags = np.zeros(values.shape, np.uint16)
     return Cube(values, np.arange(400.0, 1001), np.full_like(values, noise), flags, attrs)
 
 
@@ -37,8 +37,12 @@ def flagged(flag, where, **attrs):
         (flagged(Flag.DOUBTFUL_WHITE, 0), "stale_white"),
         (flagged(Flag.POINTING, 0), "pointing"),
         (flagged(Flag.PANEL, ...), "pointing"),
-        (scan(white_drift=0.2, light_watched=0), "unsteady_light"),
-        (scan(white_age_s=3600, light_watched=0), "stale_white"),
+        (scan(white_drift=0.2, light_watched=0, lamp=1), "unsteady_light"),
+        (scan(white_age_s=3600, light_watched=0, lamp=1), "stale_white"),
+        (scan(light_watched=0), "unwatched_light"),
+        (scan(pointing_check="partly checked"), "unchecked"),
+        (scan(tie_crossings=0), "unchecked"),
+        (flagged(Flag.UNCONFIRMED, 0), "unconfirmed_pixels"),
         (scan(noise=0.2), "weak_signal"),
         (scan(level=0.001), "weak_signal"),
         (scan(level=2.0), "bad_white"),

@@ -37,8 +37,8 @@ def look(rig, direction_deg, nm=550, risley=RISLEY):
 
 
 def reflectance(rig, direction_deg, nm=550, risley=RISLEY):
-    with staged(rig, "hand"):
-        white = look(rig, (0, 0), nm)
+    with staged(rig, "target"):
+        white = look(rig, direction_deg, nm, risley)
     return look(rig, direction_deg, nm, risley) / white
 
 
@@ -132,7 +132,7 @@ def test_the_config_follows_the_panel_after_a_restart(tmp_path):
     ("change", "low", "high"),
     [
         ({"light": 0.5}, 0.49, 0.51),
-        ({"vignetting": 0.3}, 0.76, 0.78),
+        ({"vignetting": 0.3}, 0.795, 0.815),
         ({"panel": "shaded"}, 0.2, 0.3),
         ({"panel": "absent", "scene": grey([[0.4]])}, 0.39, 0.41),
         ({"cover": "cap"}, -0.01, 0.01),

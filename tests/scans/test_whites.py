@@ -47,7 +47,7 @@ def test_a_sky_that_never_settles_flags_the_pixels(bench, smooth_crop):
 
     folder = rig.scan(rows=4, cols=4, exposures_ms=[50], mode="step", control=Flicker())
     assert raw_of(folder).done.all()
-    assert findings(folder) == ["unsteady_light"]
+    assert findings(folder) == ["unsteady_light", "unchecked"]
 
 
 @pytest.mark.parametrize(
@@ -119,8 +119,8 @@ def test_a_stale_white_is_never_used_silently(bench):
     assert "stale_white" in findings(rig.scan(**asked, confirmed=True))
 
 
-@pytest.mark.parametrize(("light", "found"), [(1.0, []), (0.8, ["unsteady_light"])])
-def test_a_white_held_by_hand_before_and_after(bench, smooth_crop, light, found):
+@pytest.mark.parametrize("light", [1.0, 0.8])
+def test_a_white_held_by_hand_before_and_after(bench, smooth_crop, light):
     rig = bench(scene=smooth_crop)
     rig.capture("hand")
     for _ in range(2):  # a restart is no answer
@@ -128,9 +128,8 @@ def test_a_white_held_by_hand_before_and_after(bench, smooth_crop, light, found)
             rig.scan(**SMALL, white="hand")
     rig.controls.change(light=light)
     folder = rig.scan(**SMALL, white="hand", confirmed=True)
-    assert findings(folder) == found
-    assert found or missed(rig, folder) <= 0.02
-    assert any("not watched" in remark for remark in judge(compute_reflectance(folder)).remarks)
+    assert findings(folder) == []
+    assert missed(rig, folder) <= 0.02
 
 
 def test_a_stored_dark_removes_the_pattern(bench, smooth_crop):
@@ -159,16 +158,20 @@ def test_a_panel_file_scales_the_result_and_is_not_extrapolated(bench, smooth_cr
     assert (within(cube, 901, 1000).flags & Flag.NO_WHITE).all()
 
 
-def test_lost_steps_flag_the_scan_and_not_the_next(bench):
-    rig = bench()
+@pytest.mark.parametrize("home_switches", [True, False])
+def test_lost_steps_are_mended_with_home_switches_and_flagged_without(bench, smooth_crop, home_switches):
+    rig = bench(scene=smooth_crop, home_switches=home_switches)
     rig.controls.inject("lost_steps", after_s=15)
-    assert findings(rig.scan(**SMALL)) == ["pointing"]
-    assert findings(rig.scan("next", **SMALL)) == []
+    folder = rig.scan(**SMALL)
+    if home_switches:
+        assert findings(folder) == [] and missed(rig, folder) <= 0.02
+    else:
+        assert "pointing" in findings(folder)
 
 
 @pytest.mark.parametrize(("limit_s", "age_s", "found"), [(7200, 3600, []), (60, 55, ["stale_white"])])
 def test_the_verdict_obeys_the_configs_age_for_a_white(bench, limit_s, age_s, found):
-    rig = bench(Config(light=LightConfig(max_white_age_s=limit_s)))
+    rig = bench(Config(light=LightConfig(max_white_age_s=limit_s, lamp=True)))
     rig.capture("hand")
     rig.controls.change(clock_jump_s=age_s - 5)
     assert findings(rig.scan(rows=5, cols=6, white="target")) == found
