@@ -23,7 +23,7 @@ from pydantic_core import to_jsonable_python
 
 from hscube.atomic import replacing
 from hscube.errors import HsscanError, InputError
-from scanner.models import Estimate, Scan, ServiceConfig, State, White
+from scanner.models import Estimate, Queue, Scan, ServiceConfig, State, White
 from scanner.progress_bar import ProgressBar
 from scanner.store import CUBE_FILES, refuse_harmful_outputs
 
@@ -94,14 +94,19 @@ class Client:
         query = {"q": search, "limit": limit, "offset": offset} | ({"state": state} if state else {})
         return [Scan(**found) for found in self._ask("GET", "/scans", params=query)]
 
-    def pause(self, scan: Scan | str) -> Scan:
-        return Scan(**self._ask("POST", _path(scan, "pause")))
+    def queue(self) -> Queue:
+        """Return the scans and references that the rig has still to finish."""
+        return Queue(**self._ask("GET", "/queue"))
 
-    def resume(self, scan: Scan | str) -> Scan:
-        return Scan(**self._ask("POST", _path(scan, "resume")))
+    def pause(self, scan: Scan | str, hold_queue: bool = False) -> Scan:
+        """With `hold_queue`, as in `resume` and `cancel`, the next scan waits for a resume of its own."""
+        return self._tell(scan, "pause", hold_queue)
 
-    def cancel(self, scan: Scan | str) -> Scan:
-        return Scan(**self._ask("POST", _path(scan, "cancel")))
+    def resume(self, scan: Scan | str, hold_queue: bool = False) -> Scan:
+        return self._tell(scan, "resume", hold_queue)
+
+    def cancel(self, scan: Scan | str, hold_queue: bool = False) -> Scan:
+        return self._tell(scan, "cancel", hold_queue)
 
     def process(self, scan: Scan | str, method: str | None = None, overwrite: bool = False) -> Scan:
         """Have whatever was measured turned into reflectance."""
@@ -172,6 +177,9 @@ class Client:
         with TemporaryDirectory() as folder:
             path = self.download(record, CUBE_FILES[source], Path(folder, "cube.h5"))
             return xarray.load_dataset(path, engine="h5netcdf").assign_attrs(record.as_attrs(record.id))
+
+    def _tell(self, scan: Scan | str, action: str, hold_queue: bool) -> Scan:
+        return Scan(**self._ask("POST", _path(scan, action), params={"hold_queue": hold_queue}))
 
     def _ask(self, method: str, path: str, body: dict[str, Any] | None = None, **extra: Any) -> Any:
         content = to_jsonable_python(body, fallback=lambda array: array.tolist())

@@ -11,6 +11,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scanner.api.dependencies import refusal
+from scanner.api.page import SIGN_IN_ASSETS, sign_in_page
 
 MAX_BODY_BYTES = 1_000_000
 COOKIE = "hsscan"
@@ -47,18 +48,29 @@ class AccessControl:
 
     def _ask_for_token(self, request: Request, token: str) -> Response | None:
         cookie = hashlib.sha256(token.encode()).hexdigest()
-        if request.url.path == "/" and _same(request.query_params.get("token", ""), token):
-            welcome = RedirectResponse("./", 303)  # takes the token out of the address bar
-            welcome.set_cookie(COOKIE, cookie, max_age=COOKIE_LIFE_S, httponly=True, samesite="lax")
-            return welcome
+        path = request.url.path
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if (scheme.lower() == "bearer" and _same(bearer, token)) or _same(
-            request.cookies.get(COOKIE, ""), cookie
-        ):
+        has_token = scheme.lower() == "bearer" and _same(bearer, token)
+        is_known = has_token or _same(request.cookies.get(COOKIE, ""), cookie)
+        linked = request.query_params.get("token") if path == "/" else None
+        if linked is not None and (is_known or _same(linked, token)):
+            return _signed_in(RedirectResponse("./", 303), cookie)  # takes the token out of the address bar
+        if has_token and (request.method, path) == ("POST", "/sign-in"):
+            return _signed_in(Response(status_code=204), cookie)
+        if is_known or path in SIGN_IN_ASSETS:
             return None
-        unknown = refusal(401, "Send 'Authorization: Bearer TOKEN', or open /?token=TOKEN in a browser.")
+        unknown = (
+            sign_in_page()
+            if path in ("/", "/docs")
+            else refusal(401, "The token is missing or wrong. Send 'Authorization: Bearer TOKEN'.")
+        )
         unknown.headers["WWW-Authenticate"] = "Bearer"
         return unknown
+
+
+def _signed_in(answer: Response, cookie: str) -> Response:
+    answer.set_cookie(COOKIE, cookie, max_age=COOKIE_LIFE_S, httponly=True, samesite="lax")
+    return answer
 
 
 def _is_from_another_site(request: Request, host: str) -> bool:

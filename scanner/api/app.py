@@ -1,7 +1,8 @@
 """The web application: its routes, who may use them, and every error as a status and one plain line."""
 
+from collections.abc import Mapping
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -39,7 +40,18 @@ async def _invalid(request: Request, error: RequestValidationError) -> JSONRespo
     first = error.errors()[0]
     if first["type"] == "json_invalid" or (first["type"], tuple(first["loc"])) == ("missing", ("body",)):
         return refusal(422, 'The body must be a JSON object, such as {} or {"rows": 45, "cols": 90}.')
-    return refusal(422, explain(cast(ValidationError, error)).replace("body.", "").replace("body: ", ""))
+    reason = explain(cast(ValidationError, error)).replace("body.", "").replace("body: ", "")
+    return JSONResponse({"detail": reason, "fault": _fault(first)}, 422)
+
+
+def _fault(error: Mapping[str, Any]) -> dict[str, Any]:
+    """Name the field, the rule and its limit, so that a form can say it in its own words and units."""
+    limits = (error.get("ctx", {}).get(name) for name in ("ge", "gt", "le", "lt", "max_length"))
+    return {
+        "field": next(iter(error["loc"][1:]), None),
+        "rule": error["type"],
+        "limit": next((limit for limit in limits if limit is not None), None),
+    }
 
 
 def create_app(service: ScanService) -> FastAPI:

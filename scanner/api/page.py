@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, BackgroundTasks, Response
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, HTMLResponse
 
 from scanner.api.dependencies import Pools, media, own_pools, refusals
 from scanner.api.results import PNG
@@ -30,7 +30,14 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
 }
 
+SIGN_IN_ASSETS = {f"/static/{name}" for name in ("sign-in.js", "controls.css", "icon.svg")}
+
 router = APIRouter(lifespan=own_pools)
+
+
+def sign_in_page() -> Response:
+    """What a browser without the token gets in place of a page."""
+    return HTMLResponse(_ASSETS["sign-in.html"].read_bytes(), 401, _HEADERS)
 
 
 @router.get("/", include_in_schema=False)

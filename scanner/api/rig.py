@@ -1,9 +1,9 @@
-"""The routes of the rig itself: its health and its references."""
+"""The routes of the rig itself: its health, its queue and its references."""
 
 from fastapi import APIRouter
 
 from scanner.api.dependencies import Service, refusals
-from scanner.models import Health, White, WhiteOrder
+from scanner.models import Health, Queue, White, WhiteOrder
 
 router = APIRouter(tags=["rig"])
 
@@ -11,6 +11,12 @@ router = APIRouter(tags=["rig"])
 @router.get("/health")
 async def health(service: Service) -> Health:
     return service.health()
+
+
+@router.get("/queue")
+async def queue(service: Service) -> Queue:
+    """List the scans and references that the rig has still to finish."""
+    return service.work_ahead()
 
 
 @router.post("/white", status_code=202, responses=refusals(429))

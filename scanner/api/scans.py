@@ -26,6 +26,9 @@ class ProcessOrder(Strict):
     overwrite: bool = Field(False, description="Needed to replace the results of a scan that is done.")
 
 
+HoldQueue = Annotated[bool, Query(description="Let the next scan wait for a resume of its own.")]
+
+
 @router.post("", status_code=202, responses=refusals(429))
 def start_scan(
     service: Service,
@@ -93,20 +96,20 @@ def delete_scan(service: Service, scan_id: str) -> None:
 
 
 @router.post("/{scan_id}/pause", responses=refusals(404, 409))
-def pause_scan(service: Service, scan_id: str) -> Scan:
-    return service.with_results(service.queue.stop(scan_id, "paused"))
+def pause_scan(service: Service, scan_id: str, hold_queue: HoldQueue = False) -> Scan:
+    return service.with_results(service.queue.stop(scan_id, "paused", hold_queue))
 
 
 @router.post("/{scan_id}/resume", responses=refusals(404, 409))
-def resume_scan(service: Service, scan_id: str) -> Scan:
+def resume_scan(service: Service, scan_id: str, hold_queue: HoldQueue = False) -> Scan:
     """Go on with a paused scan, and with those that it held back."""
-    return service.with_results(service.queue.resume(scan_id))
+    return service.with_results(service.queue.resume(scan_id, hold_queue))
 
 
 @router.post("/{scan_id}/cancel", responses=refusals(404, 409))
-def cancel_scan(service: Service, scan_id: str) -> Scan:
+def cancel_scan(service: Service, scan_id: str, hold_queue: HoldQueue = False) -> Scan:
     """End a scan for good, keeping what was measured."""
-    return service.with_results(service.queue.stop(scan_id, "cancelled"))
+    return service.with_results(service.queue.stop(scan_id, "cancelled", hold_queue))
 
 
 @router.post("/{scan_id}/process", status_code=202, responses=refusals(404, 409))

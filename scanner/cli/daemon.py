@@ -25,6 +25,9 @@ def _not_empty(context: click.Context, argument: click.Parameter, scan_id: str |
 
 
 scan_argument = click.argument("scan_id", metavar="[SCAN]", required=False, callback=_not_empty)
+hold_option = click.option(
+    "--hold-queue", is_flag=True, help="Let the next scan wait for a resume of its own."
+)
 
 
 def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -94,10 +97,29 @@ def list_scans(client: Client, words: tuple[str, ...], as_json: bool, **selectio
 
 
 def _row(scan: Scan) -> tuple[str, ...]:
-    remark = scan.message or (scan.verdict.summary if scan.verdict else "")
+    remark = scan.message or " ".join(
+        [*(scan.verdict.lines()[:1] if scan.verdict else []), *scan.interruptions[-1:]]
+    )
     cells = (scan.id, scan.state, f"{scan.pixels_done}/{scan.pixels_total}", scan.plot, scan.name, remark)
-    # A label must not be able to steer the terminal.
-    return tuple("".join(letter if letter.isprintable() else " " for letter in cell) for cell in cells)
+    return tuple(map(_printable, cells))
+
+
+def _printable(label: str) -> str:
+    """A label must not be able to steer the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in label)
+
+
+def _report(client: Client, scan: Scan) -> None:
+    """Print a scan's new state, and which other scan the rig turns to."""
+    click.echo(scan.headline)
+    others = [other for other in client.queue().scans if other.id != scan.id]
+    in_line = (other for other in others if other.state != "paused" or other.waits_for_user)
+    if following := next(in_line, None):
+        plot = f" of plot {_printable(following.plot)}" if following.plot else ""
+        fate = {"paused": "waits for a resume", "running": "is running"}.get(
+            following.state, "starts by itself"
+        )
+        click.echo(f"Next: scan {following.id}{plot} {fate}.")
 
 
 @click.command()
@@ -106,28 +128,33 @@ def _row(scan: Scan) -> tuple[str, ...]:
 def watch(client: Client, scan_id: str | None) -> None:
     """Follow a scan of the daemon to its verdict. Default: the one under way."""
     scan = client.wait(scan_id or only_scan(client, "running", "restoring", "queued", "paused"))
-    click.echo("\n".join([scan.headline, *(scan.verdict.lines() if scan.verdict else [])]))
+    click.echo(
+        "\n".join([scan.headline, *scan.interruptions, *(scan.verdict.lines() if scan.verdict else [])])
+    )
 
 
 @click.command()
 @scan_argument
+@hold_option
 @with_client
-def pause(client: Client, scan_id: str | None) -> None:
+def pause(client: Client, scan_id: str | None, hold_queue: bool) -> None:
     """Pause a scan of the daemon. Default: the running one."""
-    click.echo(client.pause(scan_id or only_scan(client, "running")).headline)
+    _report(client, client.pause(scan_id or only_scan(client, "running"), hold_queue))
 
 
 @click.command()
 @scan_argument
+@hold_option
 @with_client
-def resume(client: Client, scan_id: str | None) -> None:
+def resume(client: Client, scan_id: str | None, hold_queue: bool) -> None:
     """Go on with a paused scan of the daemon, and with those that wait behind it."""
-    click.echo(client.resume(scan_id or only_scan(client, "paused")).headline)
+    _report(client, client.resume(scan_id or only_scan(client, "paused"), hold_queue))
 
 
 @click.command()
 @scan_argument
+@hold_option
 @with_client
-def cancel(client: Client, scan_id: str | None) -> None:
+def cancel(client: Client, scan_id: str | None, hold_queue: bool) -> None:
     """End a scan of the daemon for good, keeping what was measured. Default: the running one."""
-    click.echo(client.cancel(scan_id or only_scan(client, "running")).headline)
+    _report(client, client.cancel(scan_id or only_scan(client, "running"), hold_queue))

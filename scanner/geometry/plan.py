@@ -106,6 +106,7 @@ class Plan:
             pixels_total=self.pixels_total,
             expected_s=round(self.expected_s, 1),
             disk_bytes=self.disk_bytes,
+            reach_deg=self.grid.reach_deg,
         )
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from scanner.models.base import Tolerant
 from scanner.models.calibration import PointingCheck
-from scanner.models.control import Progress
+from scanner.models.control import Need, Progress
 from scanner.models.request import ReferenceKind
 from scanner.models.stored import FORMAT_VERSION, Labels, Mode, ScanSettings, Series, WhiteMode
 from scanner.models.verdict import MethodComparison, Provenance, Verdict
@@ -16,6 +16,9 @@ State = Literal["queued", "running", "paused", "restoring", "done", "failed", "c
 Stop = Literal["paused", "cancelled"]
 WhiteState = Literal["queued", "running", "done", "failed", "cancelled"]
 WorkerState = Literal["warming", "ready", "busy", "down"]
+Step = Need | Literal["next_plot"]  # what acquisition needs of the user, or the queue does
+
+KEPT_INTERRUPTIONS = 10  # a daemon that crashes at every start must not grow the record without end
 
 
 class Estimate(Tolerant):
@@ -28,6 +31,7 @@ class Estimate(Tolerant):
     pixels_total: int
     expected_s: float
     disk_bytes: int
+    reach_deg: float | None = Field(None, description="How far from the axis the prisms can point.")
 
 
 class Change(NamedTuple):
@@ -39,6 +43,7 @@ class Change(NamedTuple):
     asks_user: bool = False
     holds_queue: bool = False
     held_by: str | None = None
+    need: Step | None = None
 
 
 class ScanRecord(ScanSettings):
@@ -64,6 +69,8 @@ class ScanRecord(ScanSettings):
     held_by: str | None = Field(None, description="Paused behind this scan, and resumed with it.")
     resumes_itself: bool = Field(False, description="Paused only until the devices are back.")
     asks_user: bool = Field(False, description="Resuming says that what `message` asks has been done.")
+    need: Step | None = Field(None, description="The step that the user must take, if it is a known one.")
+    interruptions: tuple[str, ...] = Field((), description="Each time that the daemon ended during the scan.")
     measured: bool = Field(False, description="The rig has nothing more to do for it.")
     processing: bool = Field(False, description="Its cubes are being computed, or are about to be.")
     comparing: bool = Field(False, description="The comparison of methods is still to come.")
@@ -78,6 +85,11 @@ class ScanRecord(ScanSettings):
     @property
     def unfinished(self) -> bool:
         return self.state in ("queued", "running", "paused")
+
+    @property
+    def waits_for_user(self) -> bool:
+        """Whether the queue stands still until someone resumes or cancels it."""
+        return self.holds_queue and not self.resumes_itself
 
     @property
     def series_goes_on(self) -> bool:
@@ -113,6 +125,11 @@ class ScanRecord(ScanSettings):
     def counted(self, pixels_on_disk: int, measured: bool) -> Self:
         return self.model_copy(update={"pixels_done": pixels_on_disk, "measured": measured})
 
+    def interrupted(self, event: str) -> Self:
+        """Return the record with a lasting note of `event`, and of how far the scan had come."""
+        note = f"{event} at {self.pixels_done:,} of {self.pixels_total:,} pixels. Those pixels were kept."
+        return self.model_copy(update={"interruptions": (*self.interruptions, note)[-KEPT_INTERRUPTIONS:]})
+
     def asked_to_stop(self, state: Stop | None) -> Self:
         return self.model_copy(update={"stopping": state})
 
@@ -145,6 +162,14 @@ class White(Tolerant):
     message: str = ""
     pixels_done: int = 0
     seconds_left: float | None = None
+    scheduled: bool = Field(False, description="Taken on the config's schedule, and not at a user's word.")
+
+
+class Queue(Tolerant):
+    """The work that the rig has before it, oldest first."""
+
+    scans: list[ScanRecord] = Field(description="Those that are queued, running or paused.")
+    references: list[White] = Field(description="Those that are queued or running.")
 
 
 class WhiteSummary(Tolerant):
@@ -177,6 +202,7 @@ class Health(Tolerant):
     devices: DeviceStatus
     worker: WorkerState
     running: str | None
+    waiting: str | None = Field(description="The scan that holds up the queue until the user acts.")
     queued: int
     light: float | None
     last_white: WhiteSummary | None

@@ -23,6 +23,7 @@ from scanner.models import (
     ScanSettings,
     State,
 )
+from scanner.service.advice import fitted_verdict
 from scanner.store import Results, ScanFolder
 
 _SHORTEST_ID_PART = 6  # a plot's name, such as A7 or 12, occurs in many ids by chance
@@ -92,9 +93,10 @@ class Catalogue:
         """Join a record to what its folder holds now. A running scan shows no earlier results."""
         facts, shown = self._facts_of(record), record.state != "running"
         message = " ".join([record.message, *facts.problems]).strip()
+        verdict = facts.results.verdict if shown else None
         return Scan.model_construct(
             **dict(record.with_labels(facts.labels).with_message(message)),
-            verdict=facts.results.verdict if shown else None,
+            verdict=verdict and fitted_verdict(verdict, record),
             provenance=facts.results.provenance if shown else None,
             comparison=facts.comparison if shown else None,
             files=facts.files,

@@ -16,6 +16,7 @@ from scanner.models import (
     Conflict,
     Estimate,
     Health,
+    Queue,
     QueueFull,
     Scan,
     ScanOrder,
@@ -113,6 +114,11 @@ class ScanService:
         self._require_data_folder()
         return self.whites.add(order.chosen_kind, request)
 
+    def work_ahead(self) -> Queue:
+        references = self.whites.unfinished()  # first, since a white's scans change before it ends
+        scans = [scan for scan in self._catalogue.active() if scan.unfinished]
+        return Queue(scans=scans, references=references)
+
     def health(self) -> Health:
         scans, white = self._catalogue.active(), self._last_white
         running = next((scan for scan in scans if scan.state == "running"), None)
@@ -128,6 +134,7 @@ class ScanService:
             devices=devices,
             worker=worker,
             running=running.id if running else None,
+            waiting=next((scan.id for scan in scans if scan.waits_for_user), None),
             queued=sum(scan.state == "queued" for scan in scans),
             light=running.light if running else None,
             last_white=white,

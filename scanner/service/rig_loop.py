@@ -76,10 +76,9 @@ class RigLoop:
         every_s = self._config.light.white_every_s
         if every_s and self._devices.connected and time.monotonic() >= self._white_due_s:
             self._white_due_s = time.monotonic() + every_s
-            if (
-                self._catalogue.root.exists()
-            ):  # a white must not create anew a data folder that has been moved
-                self._whites.add("panel", ScanRequest())
+            # A white must not create anew a data folder that has been moved.
+            if self._catalogue.root.exists():
+                self._whites.add("panel", ScanRequest(), scheduled=True)
 
     def _scan(self, scan: ScanRecord, confirmed: bool) -> None:
         folder = self._catalogue.folder(scan.id)
@@ -89,6 +88,8 @@ class RigLoop:
         except (InputError, OSError) as error:  # a command is processing it, or its folder is gone
             change = Change("paused", f"{error} Then resume.")
         self._queue.finish(scan.id, change, self._catalogue.pixels_on_disk(scan.id))
+        if self._closing.is_set() and self._catalogue[scan.id].state == "queued":
+            self._queue.note_shutdown(scan.id)
 
     def _measure(self, scan: ScanRecord, folder: ScanFolder, confirmed: bool) -> Change:
         """Run a scan as far as it goes, and return its next state."""
@@ -107,7 +108,8 @@ class RigLoop:
             message = f"{error} The scan goes on by itself once the devices answer."
             return Change("paused", message, resumes_itself=True)
         except NeedsUser as error:
-            return Change("paused", str(error), asks_user=True)
+            # A closing white that could not be read is still needed.
+            return Change("paused", str(error), asks_user=True, need=error.need or scan.need)
         except GaveUp as error:
             return Change("paused", str(error))
         except DiskFull as error:
@@ -138,4 +140,7 @@ class RigLoop:
         except (HsscanError, OSError) as error:
             state, message = "failed", str(error)
         log.info("The %s reference is %s. %s", white.kind, state, message)
-        self._whites.enter(white.id, state, message)
+        with self._queue.changed:  # or a resume that follows this white could come between the two
+            if state == "done":
+                self._queue.reference_stored(white.kind)
+            self._whites.enter(white.id, state, message)

@@ -17,14 +17,17 @@ from scanner.models import (
     Labels,
     NotFound,
     Progress,
+    ReferenceKind,
     RestorationFailed,
     ScanOrder,
     ScanRecord,
     ScanSettings,
     Series,
+    Step,
     Stop,
     disk_advice,
 )
+from scanner.service.advice import fitted_advice
 from scanner.service.catalogue import COPIED_IN_UNFINISHED, RESUME_IF_THERE, Catalogue
 from scanner.service.logs import scan_log
 from scanner.service.outage import MAX_OUTAGE_S, TOO_LONG, real_time_s
@@ -32,6 +35,11 @@ from scanner.service.outage import MAX_OUTAGE_S, TOO_LONG, real_time_s
 STOP_WAIT_S = 1.0  # about two pixels: long enough for the answer to show the new state as a rule
 
 _PROCESSING_FAILED = "Processing failed:"
+_MET_BY: dict[Step | None, tuple[ReferenceKind, ...]] = {
+    "hand_white": ("hand",),
+    "closing_white": ("hand",),
+    "target_white": ("target", "hand", "panel"),  # such a scan uses the newest white of any kind
+}
 
 log = logging.getLogger(__name__)
 
@@ -62,13 +70,18 @@ class ScanQueue:
                 )
             return earlier
 
-    def stop(self, scan_id: str, state: Stop) -> ScanRecord:
-        """Pause or cancel. A running scan takes the state once its file is closed."""
+    def stop(self, scan_id: str, state: Stop, hold_queue: bool = False) -> ScanRecord:
+        """Pause or cancel. A running scan takes the state once its file is closed.
+
+        With `hold_queue`, here and in `resume`, the next scan waits for a resume of its own.
+        """
         with self.changed:
             scan = self._scans[scan_id]
             already = scan.state == state and not (scan.held_by or scan.resumes_itself)
             if not scan.unfinished or scan.stopping == "cancelled" or already:
                 raise _conflict(scan, state)
+            if hold_queue:
+                self._hold_next(scan)
             if scan.state != "running":
                 stopped = self._enter(scan, Change(state, holds_queue=scan.holds_queue and state == "paused"))
                 if state == "cancelled":
@@ -78,13 +91,15 @@ class ScanQueue:
             self.changed.wait_for(lambda: not self._scans[scan_id].stopping, STOP_WAIT_S)
             return self._scans[scan_id]
 
-    def resume(self, scan_id: str) -> ScanRecord:
+    def resume(self, scan_id: str, hold_queue: bool = False) -> ScanRecord:
         with self.changed:
             scan = self._scans[scan_id]
-            if scan.stopping == "paused":
-                return self._scans.save(scan.asked_to_stop(None))
-            if scan.state != "paused":
+            if "paused" not in (scan.state, scan.stopping):
                 raise _conflict(scan, "resumed")
+            if hold_queue:
+                self._hold_next(scan)
+            if scan.stopping:
+                return self._scans.save(scan.asked_to_stop(None))
             if scan.asks_user:
                 self._confirmed.add(scan_id)
             return self._release(scan)
@@ -156,7 +171,8 @@ class ScanQueue:
                     confirmed = scan.id in self._confirmed
                     self._confirmed.discard(scan.id)
                     self._due_s[scan.id] = now_s  # the next of its series counts from here
-                    return self._enter(scan.with_worker(processing=False), Change("running")), confirmed
+                    running = Change("running", need=scan.need)
+                    return self._enter(scan.with_worker(processing=False), running), confirmed
             return None
 
     def advance(self, scan_id: str, progress: Progress) -> None:
@@ -177,6 +193,23 @@ class ScanQueue:
                 self._pause_queue(scan, change)
             else:
                 self._enter(scan, change)
+
+    def note_shutdown(self, scan_id: str) -> None:
+        with self.changed:
+            self._scans.save(self._scans[scan_id].interrupted("The scanner's program was shut down"))
+
+    def reference_stored(self, kind: ReferenceKind) -> None:
+        """Tell the scans that asked for such a white what is left to do.
+
+        They no longer ask anything, so a resume cannot count as consent to a white that has gone stale since.
+        """
+        with self.changed:
+            for scan in self._scans.active():
+                if scan.state == "paused" and kind in _MET_BY.get(scan.need, ()):
+                    in_front = kind != "panel"
+                    message = f"The white is stored. {'Take it away, then' if in_front else 'Now'} resume."
+                    need: Step | None = "white_away" if in_front else None
+                    self._enter(scan, Change("paused", message, holds_queue=scan.holds_queue, need=need))
 
     def review_waiting(self, connected: bool, fault: str) -> None:
         """Go on with the scans that wait for the devices, unless they have waited too long."""
@@ -215,7 +248,8 @@ class ScanQueue:
         with self.changed:
             scan = self._end_processing(scan_id).with_worker(processing=False)
             if scan.state != "restoring":
-                self._scans.save(scan.with_message(f"{scan.message} {_PROCESSING_FAILED} {error}".strip()))
+                reason = fitted_advice(str(error), scan.unfinished)
+                self._scans.save(scan.with_message(f"{scan.message} {_PROCESSING_FAILED} {reason}".strip()))
             elif isinstance(error, OSError):
                 self._enter(scan, Change("paused", f"{disk_advice(error)} Then resume."))
             elif isinstance(error, RestorationFailed):
@@ -238,7 +272,8 @@ class ScanQueue:
                     with scan_log(self._scans.folder(scan.id)):
                         log.warning("The daemon ended during scan %s without stopping it: a crash.", scan.id)
                     counted = scan.counted(self._scans.pixels_on_disk(scan.id), measured=False)
-                    scan = self._enter(counted, Change(scan.stopping or "queued"))
+                    noted = counted.interrupted("A crash or a power cut ended the scanner's program")
+                    scan = self._enter(noted, Change(scan.stopping or "queued"))
                 if scan.state == "queued" and scan.due_at and scan.repeat:
                     wait_s = (scan.due_at - datetime.now(UTC)).total_seconds()
                     self._due_s[scan.id] = time.monotonic() + min(wait_s, scan.repeat.every_s)
@@ -291,6 +326,7 @@ class ScanQueue:
         with scan_log(self._scans.folder(scan.id)):
             log.info("Scan %s is %s. %s", scan.id, change.state, change.message)
         scan = scan.entered(change)
+        scan = scan.with_message(fitted_advice(scan.message, scan.unfinished))
         self._waiting_since_s.pop(scan.id, None)
         if scan.resumes_itself:
             self._waiting_since_s[scan.id] = real_time_s()
@@ -315,17 +351,30 @@ class ScanQueue:
 
     def _hand_over_hold(self, scan_id: str, fate: str) -> None:
         """When a scan that holds others ends, the first of them holds the rest."""
-        if held := [scan for scan in self._scans.active() if scan.held_by == scan_id]:
-            message = f"Scan {scan_id} before it was {fate}. {RESUME_IF_THERE}"
-            holder = self._enter(held[0], Change("paused", message, holds_queue=True))
-            for other in held[1:]:
+        held = [scan for scan in self._scans.active() if scan.held_by == scan_id]
+        self._hold(held, f"The scan before it was {fate}. {RESUME_IF_THERE}")
+
+    def _hold_next(self, scan: ScanRecord) -> None:
+        others = (other for other in self._scans.active() if other.id != scan.id)
+        behind = [other for other in others if other.state == "queued" or other.held_by == scan.id]
+        first_step = "Take the white away and aim" if scan.need == "closing_white" else "Aim"
+        self._hold(behind, f"{first_step} the scanner at this plot, then resume.")
+
+    def _hold(self, scans: list[ScanRecord], message: str) -> None:
+        """Let the first of these wait until the scanner stands at its plot, and the rest behind it."""
+        if scans:
+            holder = self._enter(scans[0], Change("paused", message, holds_queue=True, need="next_plot"))
+            for other in scans[1:]:
                 self._enter(other, _waiting_behind(holder))
 
     def _release(self, scan: ScanRecord) -> ScanRecord:
         for held in self._scans.active():
             if held.held_by == scan.id:
                 self._enter(held, Change("queued"))
-        return self._restore(scan) if scan.measured else self._enter(scan, Change("queued"))
+        if scan.measured:
+            return self._restore(scan)
+        # Every other step is over by the resume, but a closing white must be held until it has been read.
+        return self._enter(scan, Change("queued", need=scan.need if scan.need == "closing_white" else None))
 
     def _restore(self, scan: ScanRecord) -> ScanRecord:
         """Hand a measured scan to the worker, once the next of its series is queued."""
@@ -361,7 +410,8 @@ class ScanQueue:
 
 
 def _waiting_behind(holder: ScanRecord) -> Change:
-    return Change("paused", f"It waits behind scan {holder.id}. {holder.message}".strip(), held_by=holder.id)
+    """The holder's advice is not repeated: followed on this scan, it would start it at the wrong moment."""
+    return Change("paused", f"It waits behind scan {holder.id}. See to that one first.", held_by=holder.id)
 
 
 def _conflict(scan: ScanRecord, verb: str) -> Conflict:

@@ -32,11 +32,15 @@ class WhiteQueue:
     def latest(self) -> list[White]:
         return list(self._whites.values())[::-1]
 
-    def add(self, kind: ReferenceKind, request: ScanRequest) -> White:
+    def unfinished(self) -> list[White]:
+        """Return those that are queued or running, oldest first."""
+        return [white for white in list(self._whites.values()) if white.state in ("queued", "running")]
+
+    def add(self, kind: ReferenceKind, request: ScanRequest, scheduled: bool = False) -> White:
         with self._changed:
             if len(self._waiting) >= MAX_WAITING:
                 raise QueueFull(f"{MAX_WAITING} references are waiting already, which is the limit.")
-            white = White(id=secrets.token_hex(4), kind=kind)
+            white = White(id=secrets.token_hex(4), kind=kind, scheduled=scheduled)
             self._whites[white.id], self._waiting[white.id] = white, request
             ended = [old.id for old in self._whites.values() if old.state not in ("queued", "running")]
             for old_id in ended[:-REMEMBERED]:

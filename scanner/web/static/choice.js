@@ -1,7 +1,10 @@
 // The line under the pictures: which pixels are chosen, and scanning them closer.
 
+import { send } from "./api.js";
 import { $ } from "./dom.js";
+import { reporting } from "./notices.js";
 import { aimAt } from "./order.js";
+import { regionOfBox, withinReach } from "./region.js";
 import { isOnePixel, on, state } from "./state.js";
 
 function describe(box, hasResults) {
@@ -14,21 +17,16 @@ function describe(box, hasResults) {
 on(["scan", "views", "box"], () => {
   const { scan, views, box } = state;
   $("choice-text").textContent = describe(box, views);
+  $("choice").classList.toggle("made", Boolean(box));
   $("scan-region").hidden = Boolean(scan?.points_deg);
   $("spectrum-csv").hidden = $("compare").hidden = !views;
   for (const button of $("choice").querySelectorAll("button")) button.disabled = !box;
 });
 
-$("scan-region").onclick = () => {
-  const { top, bottom, left, right } = state.box;
-  const { rows, cols, pitch_deg } = state.scan.plan;
-  const [u, v] = state.scan.centre_deg ?? [0, 0];
-  aimAt({
-    centre_deg: [
-      u + ((left + right - (cols - 1)) / 2) * pitch_deg,
-      v - ((top + bottom - (rows - 1)) / 2) * pitch_deg,
-    ],
-    width_deg: (right - left + 1) * pitch_deg,
-    height_deg: (bottom - top + 1) * pitch_deg,
-  });
-};
+$("scan-region").onclick = reporting(async () => {
+  const drawn = regionOfBox(state.box, state.scan);
+  const { reach_deg } = await send("POST", "scans/estimate", { preview: true }); // of the rig as it is now
+  const region = withinReach(drawn, reach_deg);
+  if (!region) throw new Error("That box lies beyond the prisms' reach. Draw one nearer the middle.");
+  aimAt(region);
+});

@@ -19,6 +19,6 @@ export async function whileBusy(node, work) {
 
 // Hides the node when there is nothing to say. Unchanged text is left alone, so that it is not read out again.
 export function say(node, text) {
-  if (node.textContent !== (text ?? "")) node.textContent = text ?? "";
+  if (node.textContent !== (text || "")) node.textContent = text || "";
   node.hidden = !text;
 }

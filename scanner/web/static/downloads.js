@@ -10,7 +10,7 @@ const fields = dialog.querySelector("form").elements;
 
 export async function download(path) {
   notify("Preparing the file…", "warn");
-  const response = await request(path);
+  const response = await request(path, { limitMs: null });
   const name = response.headers.get("Content-Disposition").match(/filename(?:="|\*=utf-8'')([^"]+)/)[1];
   const href = URL.createObjectURL(await response.blob());
   element("a", { href, download: decodeURIComponent(name) }).click();

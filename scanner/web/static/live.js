@@ -1,6 +1,6 @@
 // The picture that fills in while a scan runs, and stands for it until there are results.
 
-import { poll, scanPath } from "./api.js";
+import { request, scanPath } from "./api.js";
 import { $ } from "./dom.js";
 import { repeat } from "./pace.js";
 import { bitmapOf, Picture } from "./picture.js";
@@ -26,7 +26,7 @@ repeat(async () => {
   // A running scan is asked for without waiting for its record, which would add its own delay.
   const progress = `${scan.state} ${scan.pixels_done}`;
   if (scan.state !== "running" && progress === shownProgress) return;
-  const bitmap = await bitmapOf(await poll(scanPath(scan.id, "/live.png")));
+  const bitmap = await bitmapOf(await request(scanPath(scan.id, "/live.png")));
   if (scan.id !== shownId) return;
   picture.draw(bitmap);
   shownProgress = progress;

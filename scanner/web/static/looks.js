@@ -5,7 +5,7 @@ import { $, element, say, whileBusy } from "./dom.js";
 import { reporting } from "./notices.js";
 import { oneAtATime } from "./pace.js";
 import { bitmapOf, Picture } from "./picture.js";
-import { on, regionOf, state } from "./state.js";
+import { on, onReconnect, regionOf, state } from "./state.js";
 import { rounded } from "./words.js";
 
 const pictures = { measured: new Picture($("measured")), restored: new Picture($("restored")) };
@@ -122,3 +122,8 @@ on(["views"], () => {
 });
 on(["box"], readOut);
 $("looks").oninput = look;
+onReconnect(() => {
+  const bar = $("colour-bar");
+  if (bar.complete && !bar.naturalWidth) bar.setAttribute("src", bar.getAttribute("src"));
+  look();
+});

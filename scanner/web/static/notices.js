@@ -1,8 +1,9 @@
 // Short messages, and the question before anything that cannot be undone.
 
-import { $ } from "./dom.js";
+import { $, element } from "./dom.js";
+import { plainWords } from "./refusals.js";
 
-const SHOWN_MS = { good: 4000, bad: 15_000, warn: 600_000 };
+const SHOWN_MS = { good: 4000, step: 15_000, bad: 15_000, warn: 600_000 };
 let timer;
 
 export function notify(text, tone = "good") {
@@ -25,15 +26,20 @@ export const reporting = (action) => async (event) => {
   try {
     await action(event);
   } catch (error) {
-    notify(error.message, "bad");
+    notify(plainWords(error), "bad");
   }
 };
 
-export function agrees(question, verb) {
+// Resolves to the key of the answer that was pressed, or to "". The first answer is the advised one.
+export function ask(question, answers, tone = "danger") {
   const dialog = $("question");
   $("question-text").textContent = question;
-  $("agree").textContent = verb;
-  dialog.returnValue = "no";
+  $("answers").replaceChildren(
+    ...Object.entries(answers).map(([value, words], index) =>
+      element("button", { value, className: index ? "" : tone }, words),
+    ),
+  );
+  dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
 }

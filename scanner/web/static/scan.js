@@ -1,12 +1,15 @@
 // The open scan: its record, its progress, its verdict and what can be done with it.
 
 import { poll, scanPath, send } from "./api.js";
+import { cancel, pause, resume } from "./commands.js";
 import { $, element, say } from "./dom.js";
-import { openId, openScan } from "./navigation.js";
-import { agrees, notify, reporting } from "./notices.js";
+import { isGuided } from "./guide.js";
+import { openId, openScan, pointTo } from "./navigation.js";
+import { ask, notify, reporting } from "./notices.js";
 import { oneAtATime, repeat } from "./pace.js";
+import { scanAfter, scanAhead } from "./rig.js";
 import { change, on, state } from "./state.js";
-import { duration, joined, moment, standing, title } from "./words.js";
+import { called, duration, joined, moment, standing, title } from "./words.js";
 
 const BUSY_MS = 500;
 const AT_REST_MS = 2000;
@@ -68,10 +71,24 @@ function showVerdict({ verdict, comparison, processing }) {
   );
 }
 
+// A scan behind another offers only the way to that one. Resumed now, it would measure the wrong thing.
+function showPlaceInQueue() {
+  const { scan } = state;
+  if (!scan) return;
+  const ahead = scanAhead(scan);
+  const isElsewhere = Boolean(scan.held_by || ahead || isGuided(scan));
+  $("behind").hidden = !ahead;
+  pointTo($("ahead"), ahead);
+  say($("message"), !isElsewhere && scan.message);
+  $("resume").hidden = scan.state !== "paused" || scan.processing || isElsewhere;
+  const next = scan.state === "running" && scan.white !== "hand" && scanAfter(scan);
+  const when = next?.due_at ? `at ${moment(next.due_at)}` : "when this scan ends";
+  say($("next"), next && `${called(next)} starts by itself ${when}.`);
+}
+
 function showActions(scan) {
   const offered = {
     pause: ["queued", "running"].includes(scan.state) && !scan.stopping,
-    resume: scan.state === "paused" && !scan.processing,
     cancel: isUnfinished(scan) && scan.stopping !== "cancelled",
     process: isAtRest(scan) && (!scan.files.includes("restored.h5") || !scan.verdict) && scan.pixels_done > 0,
     "open-download": isAtRest(scan) && scan.pixels_done > 0,
@@ -97,29 +114,31 @@ on(["scan"], () => {
       exposures(scan),
     ),
   );
-  say($("message"), scan.message);
+  say($("interruptions"), scan.interruptions.join(" "));
   showProgress(scan);
   showVerdict(scan);
   showActions(scan);
 });
 
-async function act(id, action) {
-  await send("POST", scanPath(id, `/${action}`));
+on(["scan", "queue", "connected"], showPlaceInQueue);
+
+// The open scan and the banner above it must not tell of different moments.
+on(["queue"], () => {
+  const listed = state.queue.scans.find(({ id }) => id === state.scan?.id);
+  if (state.scan?.state === "paused" && listed?.message !== state.scan.message) refresh();
+});
+
+for (const [id, command] of Object.entries({ pause, resume, cancel }))
+  $(id).onclick = reporting(() => command(state.scan));
+
+$("process").onclick = reporting(async () => {
+  await send("POST", scanPath(state.scan.id, "/process"));
   await refresh();
-}
-
-for (const action of ["pause", "resume", "process"])
-  $(action).onclick = reporting(() => act(state.scan.id, action));
-
-$("cancel").onclick = reporting(async () => {
-  const { scan } = state;
-  const question = `Cancel “${title(scan)}”? What was measured is kept, but it cannot be resumed.`;
-  if (await agrees(question, "Cancel the scan")) await act(scan.id, "cancel");
 });
 
 $("delete").onclick = reporting(async () => {
   const { scan } = state;
-  if (!(await agrees(`Move “${title(scan)}” to the trash folder?`, "Move to trash"))) return;
+  if (!(await ask(`Move “${title(scan)}” to the trash folder?`, { trash: "Move to trash" }))) return;
   change({ scan: null, views: null, box: null });
   openScan(null);
   await send("DELETE", scanPath(scan.id));

@@ -6,7 +6,7 @@ import { $, element, whileBusy } from "./dom.js";
 import { download } from "./downloads.js";
 import { reporting } from "./notices.js";
 import { oneAtATime } from "./pace.js";
-import { isOnePixel, on, regionOf, state } from "./state.js";
+import { isOnePixel, on, onReconnect, regionOf, state } from "./state.js";
 
 const BIN_NM = 3; // single channels would bury the chart in noise
 let curves = [];
@@ -66,6 +66,7 @@ async function compare() {
 }
 
 on(["views", "box"], load);
+onReconnect(() => curves.length || load());
 new ResizeObserver(() => drawChart($("chart"), curves)).observe($("spectrum"));
 $("spectrum-csv").onclick = reporting(() => download(spectrumPath("/spectrum.csv")));
 $("compare").onclick = () => $("reference").click();

@@ -2,7 +2,15 @@
 
 // `scan` is the open scan's record; `views` is what can be shown of its results, or null;
 // `box` is the chosen pixels, {top, bottom, left, right} with both ends included.
-export const state = { scan: null, views: null, box: null, rigIsUp: null };
+// `health` and `queue` are the daemon's last answers, and `connected` is whether it still answers.
+export const state = {
+  scan: null,
+  views: null,
+  box: null,
+  health: {},
+  queue: { scans: [], references: [] },
+  connected: null,
+};
 
 const changes = new EventTarget();
 
@@ -14,6 +22,9 @@ export function change(news) {
 export function on(names, listener) {
   for (const name of names) changes.addEventListener(name, listener);
 }
+
+// Also at the first answer. Whatever was asked for while the connection was down has been lost.
+export const onReconnect = (listener) => on(["connected"], () => state.connected && listener());
 
 export const regionOf = (box) => `${box.top}-${box.bottom},${box.left}-${box.right}`;
 export const isOnePixel = (box) => box.top === box.bottom && box.left === box.right;

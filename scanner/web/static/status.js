@@ -1,9 +1,8 @@
 // The header: devices, light, last white and disk.
 
-import { poll } from "./api.js";
 import { $, say } from "./dom.js";
-import { repeat } from "./pace.js";
-import { change, state } from "./state.js";
+import { activeScan } from "./rig.js";
+import { on, state } from "./state.js";
 import { duration } from "./words.js";
 
 const DEVICES = {
@@ -12,6 +11,7 @@ const DEVICES = {
   busy: ["Rig busy", "good"],
   missing: ["Rig missing", "bad"],
 };
+const WHITES = { panel: "Panel white", hand: "Hand white", target: "Target white" };
 const NOTABLE_LIGHT_CHANGE = 0.1;
 const LOW_DISK_GB = 2;
 
@@ -20,6 +20,14 @@ const percent = (share) => `${Math.round(100 * share)}%`;
 function chip(id, text, tone = "") {
   say($(id), text);
   $(id).className = tone;
+}
+
+function rigWords({ devices, waiting }) {
+  if (devices.state !== "ready") return DEVICES[devices.state];
+  if (activeScan()) return DEVICES.busy;
+  if (waiting) return ["Waiting for you", "warn"];
+  const paused = state.queue.scans.filter((scan) => scan.state === "paused").length;
+  return paused ? [`Rig ready, ${paused} paused`, "warn"] : DEVICES.ready;
 }
 
 function lightWords({ light, last_white: white }) {
@@ -32,7 +40,8 @@ function lightWords({ light, last_white: white }) {
 
 function whiteWords({ last_white: white, last_white_age_s: age_s, last_white_stale: stale }) {
   if (!white) return ["No stored white"];
-  return stale ? [`White stale: ${duration(age_s)} old`, "warn"] : [`White ${duration(age_s)} old`];
+  const [kind, age] = [WHITES[white.kind], `${duration(age_s)} old`];
+  return stale ? [`${kind} stale: ${age}`, "warn"] : [`${kind} ${age}`];
 }
 
 function diskWords({ disk_free_bytes }) {
@@ -47,25 +56,19 @@ function trouble({ devices, message }) {
 }
 
 function show(health) {
-  const [words, tone] = DEVICES[health.devices.state];
+  const [words, tone] = rigWords(health);
   chip("devices", health.simulated ? `${words} (simulated)` : words, tone);
   $("devices").title = health.devices.spectrometer ?? "";
   chip("light", ...lightWords(health));
   chip("white", ...whiteWords(health));
   chip("disk", ...diskWords(health));
   say($("trouble"), trouble(health));
-  return tone === "good";
 }
 
-function showLost(error) {
+function showLost() {
   chip("devices", "No connection", "bad");
   for (const id of ["light", "white", "disk"]) chip(id, "");
-  say($("trouble"), `${error.message} What is shown below may be out of date.`);
-  return false;
+  say($("trouble"), "The scanner's computer does not answer, so this page may be out of date. It keeps trying.");
 }
 
-repeat(async () => {
-  const health = poll("health").then((response) => response.json());
-  const rigIsUp = await health.then(show, showLost);
-  if (rigIsUp !== state.rigIsUp) change({ rigIsUp });
-}, 1000);
+on(["health", "connected"], () => (state.connected ? show(state.health) : showLost()));

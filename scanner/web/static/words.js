@@ -23,9 +23,14 @@ export function rounded(value, step) {
 
 export const title = (scan) => scan.name || (scan.preview ? "Preview" : `Scan ${scan.number}`);
 
+// In the field, a scan is known by its plot.
+export const called = (scan) => (scan.plot ? `Plot ${scan.plot}` : title(scan));
+
 // A word for the scan's state, and its colour.
 export function standing(scan) {
   if (scan.stopping) return ["Stopping", "warn"];
+  if (scan.holds_queue && !scan.resumes_itself) return ["Needs you", "warn"];
+  if (scan.held_by) return ["Waiting", ""];
   if (scan.state === "done" && scan.verdict) return scan.verdict.good ? ["Good", "good"] : ["Check", "bad"];
   const tone = { paused: "warn", failed: "bad" }[scan.state] ?? "";
   return [scan.state[0].toUpperCase() + scan.state.slice(1), tone];
