@@ -24,8 +24,8 @@ async function stop(scan, action, question, verb) {
     if (!question || (await ask(question, { stop: `${verb} the scan` }))) await tell(scan, action);
     return;
   }
-  const warning = `${called(next)} is next. Unless you hold it, it will start wherever the scanner points.`;
-  const answers = { hold: `${verb} and hold the next`, start: `${verb} and start the next` };
+  const warning = `${called(next)} will start as soon as this scan stops, unless you make it wait.`;
+  const answers = { hold: `${verb}, and make the next wait`, start: `${verb}, and start the next` };
   const answer = await ask(`${question} ${warning}`.trim(), answers, action === "pause" ? "primary" : "danger");
   if (answer) await tell(scan, action, answer === "hold");
 }

@@ -4,7 +4,7 @@ import { get, scanPath } from "./api.js";
 import { resume } from "./commands.js";
 import { $, say } from "./dom.js";
 import { pointTo } from "./navigation.js";
-import { notify, reporting } from "./notices.js";
+import { notify, reporting, withdrawStep } from "./notices.js";
 import { activeScan, waitingScan } from "./rig.js";
 import { on, state } from "./state.js";
 import { cancelReference, openReference, takeReference } from "./white.js";
@@ -75,14 +75,18 @@ function currentStep() {
 // Whether the banner holds this scan's message and its Resume button.
 export const isGuided = ({ id }) => state.connected && currentStep()?.resume && currentStep().scan.id === id;
 
+let shownMoment = "";
 on(["queue", "connected"], () => {
-  const step = state.connected ? currentStep() : null;
-  $("guide").hidden = !step;
-  if (!step) return;
+  const step = (state.connected && currentStep()) || {};
+  const moment = [step.scan?.id, step.headline, activeScan()?.id].join();
+  if (moment !== shownMoment) withdrawStep();
+  shownMoment = moment;
+  $("guide").hidden = !step.headline;
   pointTo($("guide-scan"), step.scan);
   for (const part of ["headline", "advice", "reason"]) say($(`guide-${part}`), step[part]);
   for (const action of ["take", "resume", "cancel"])
     Object.assign($(`guide-${action}`), { hidden: !step[action], onclick: reporting(step[action]) });
+  if (step.resume) say($("guide-resume"), `Resume ${called(step.scan)}`); // another scan may be open below
   $("guide-resume").classList.toggle("primary", !step.take);
 });
 
@@ -92,7 +96,7 @@ on(["queue"], () => {
   const { scans } = state.queue;
   const ended = closing && !scans.some(({ id }) => id === closing.id) && closing;
   closing = scans.find(({ id, need }) => need === "closing_white" || id === closing?.id);
-  if (!ended) return;
+  if (!ended || waitingScan()?.need === "next_plot") return; // whose step says so itself
   get(scanPath(ended.id)).then(
     (scan) => scan.measured && notify(`${called(scan)} has its closing white. Take the white away.`, "step"),
     console.debug,

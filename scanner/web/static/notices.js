@@ -22,6 +22,11 @@ export function dismiss() {
   $("toast").togglePopover(false);
 }
 
+// An instruction must not outlast its moment: the next one may say the opposite.
+export function withdrawStep() {
+  if ($("toast").classList.contains("step")) dismiss();
+}
+
 export const reporting = (action) => async (event) => {
   try {
     await action(event);

@@ -50,8 +50,8 @@ async function tellOutcome(id) {
   const reference = await get(`white/${id}`).catch((error) => (error.status === 404 ? lost : null));
   if (id !== followedId || !reference || ["queued", "running"].includes(reference.state)) return;
   follow(null);
-  if (reference.state === "done") notify(AFTERWARDS[reference.kind], "step");
-  else notify(reference.message || "No reference was taken.", "bad");
+  if (reference.state !== "done") notify(reference.message || "No reference was taken.", "bad");
+  else if (waitingScan()?.need !== "white_away") notify(AFTERWARDS[reference.kind], "step");
 }
 
 // All but the panel cover the scanner, which would spoil a scan that is under way.
