@@ -9,6 +9,8 @@ from contextlib import suppress
 import httpx
 import psutil
 
+from firmware_sim.controls import Controls
+
 HSSCAN = [sys.executable, "-m", "scanner.cli"]
 PATIENCE_S = 150
 SMALL = {"rows": 4, "cols": 5, "exposures_ms": [10], "mode": "step"}
@@ -25,8 +27,8 @@ def until(condition, patience_s=PATIENCE_S, slowest_s=0.2):
 
 
 class Daemon:
-    def __init__(self, data_dir, *arguments):
-        self.data_dir, self.arguments = data_dir, arguments
+    def __init__(self, data_dir, *arguments, token=None):
+        self.data_dir, self.arguments, self.token = data_dir, arguments, token
 
     def __enter__(self):
         return self.start()
@@ -36,6 +38,7 @@ class Daemon:
 
     def start(self):
         command = ["serve", "--simulate", "--port", 0, "--data-dir", self.data_dir, *self.arguments]
+        command += ["--token", self.token] if self.token else []
         self.data_dir.mkdir(parents=True, exist_ok=True)
         with (self.data_dir / "stderr.txt").open("a") as errors:
             self.process = psutil.Popen(
@@ -46,7 +49,8 @@ class Daemon:
         if not address:
             raise RuntimeError(f"The daemon ended with status {self.process.wait()}:\n{self.log()}")
         self.url = address[0]
-        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
         return self
 
     def stop(self):
@@ -82,6 +86,37 @@ class Daemon:
 
         return until(latest)
 
+    def without_restoration(self):
+        """Freeze the worker before it has loaded torch, which is most of what a daemon costs to start."""
+        self.child("restoration worker").suspend()
+        return self
+
+    def set_realtime(self, realtime):
+        """The simulator chooses its clock when the rig is opened, so the device process is replaced."""
+        Controls(self.data_dir).change(realtime=realtime)
+        earlier = self.child("device process")
+        earlier.kill()
+        until(lambda: not _is_alive(earlier))
+
+    def clear_queue(self):
+        """Cancel all unfinished work, the newest first so that none of it starts."""
+        queue = self.http.get("/queue").raise_for_status().json()
+        for reference in reversed(queue["references"]):
+            self.http.post(f"/white/{reference['id']}/cancel")
+        for scan in reversed(queue["scans"]):
+            self.tell(scan["id"], "cancel")
+        until(lambda: not self.health()["running"])
+
+    def capture(self, **order):
+        """Return the capture of a reference once it has ended."""
+        white = self.http.post("/white", json=order or None).raise_for_status().json()
+
+        def ended():
+            latest = self.http.get(f"/white/{white['id']}").json()
+            return latest["state"] not in ("queued", "running") and latest
+
+        return until(ended)
+
     def folder(self, scan_id):
         return self.data_dir / "scans" / scan_id
 
@@ -94,8 +129,8 @@ class Daemon:
     def scan(self, scan_id):
         return self.http.get(f"/scans/{scan_id}").raise_for_status().json()
 
-    def tell(self, scan_id, action):
-        return self.http.post(f"/scans/{scan_id}/{action}")
+    def tell(self, scan_id, action, **query):
+        return self.http.post(f"/scans/{scan_id}/{action}", params=query)
 
     def wait_for(self, scan_id, condition):
         """Return the scan once `condition(scan)` holds. One that ends without that is an error."""

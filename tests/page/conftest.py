@@ -1,6 +1,8 @@
+"""One daemon and one browser serve every test. The daemon is behind a token, as it is for a phone."""
+
 import pytest
 
-from testkit.browser import chromium
+from testkit.browser import LAPTOP, chromium, visit
 from testkit.daemon import Daemon
 
 HOSTILE_NAMES = ['<script>document.title="run"</script><img src=x>', "=1+1", "../x"]
@@ -10,7 +12,7 @@ HOSTILE_NAMES = ['<script>document.title="run"</script><img src=x>', "=1+1", "..
 def daemon(tmp_path_factory):
     config = tmp_path_factory.mktemp("config") / "rig.toml"
     config.write_text("[service]\nmemory_mb = 2000\n")
-    with Daemon(tmp_path_factory.mktemp("data"), "--config", config) as running:
+    with Daemon(tmp_path_factory.mktemp("data"), "--config", config, token="a-token-for-tests") as running:
         yield running
 
 
@@ -27,7 +29,19 @@ def hostile_scans(daemon):
     return [daemon.wait_done(daemon.submit(name=name, plot=name, notes=name)) for name in HOSTILE_NAMES]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     with chromium() as launched:
         yield launched
+
+
+@pytest.fixture
+def open_page(browser, daemon):
+    """Visit the page, signed in. Every visit checks the console, and that no request leaves the daemon."""
+
+    def opened(scan_id=None, screen=LAPTOP, refusals=()):
+        path = f"/?token={daemon.token}" + (f"#scan={scan_id}" if scan_id else "")
+        return visit(browser, daemon.url, path, screen, refusals)
+
+    yield opened
+    daemon.clear_queue()

@@ -224,6 +224,7 @@ def test_a_damaged_cube_is_refused_and_the_other_still_shows(daemon):
     refused = daemon.http.get(f"/scans/{scan_id}/spectrum?region=0,0")
     assert (refused.status_code, "damaged" in refused.text) == (422, True)
     assert daemon.http.get(f"/scans/{scan_id}/spectrum?region=0,0&source=measured").is_success
+    daemon.http.delete(f"/scans/{scan_id}").raise_for_status()  # a page opens the newest scan
 
 
 def test_results_are_made_at_low_priority_by_a_process_that_may_die(daemon, get):

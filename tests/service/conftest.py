@@ -2,7 +2,7 @@
 
 import pytest
 
-from testkit.daemon import Daemon, until
+from testkit.daemon import Daemon
 
 
 def _shared(tmp_path_factory, *arguments):
@@ -13,10 +13,7 @@ def _shared(tmp_path_factory, *arguments):
 
 def _left_idle(daemon):
     yield daemon
-    for scan in daemon.http.get("/scans", params={"limit": 500}).json():
-        if scan["state"] in ("queued", "running", "paused"):
-            daemon.tell(scan["id"], "cancel")
-    until(lambda: not daemon.health()["running"])
+    daemon.clear_queue()
 
 
 @pytest.fixture(scope="package")

@@ -55,10 +55,12 @@ def test_the_commands_list_pause_resume_cancel_and_watch(slow, capsys):
         assert run([*arguments, "--url", slow.url]) == status
         return "".join(capsys.readouterr())
 
-    long, short = slow.submit(rows=20, cols=20, name="lentil \x1b[2J"), slow.submit(name="lentil")
+    long = slow.submit(rows=20, cols=20, name="lentil \x1b[2J")
+    short = slow.submit(name="lentil", plot="L2\x1b[2J")
     slow.wait_state(long, "running")
-    hsscan("pause", short)
-    assert long in hsscan("cancel")
+    assert f"scan {long} is running" in hsscan("pause", short)
+    hsscan("resume", short)
+    assert f"Next: scan {short} of plot L2 [2J waits for a resume." in hsscan("cancel", "--hold-queue")
     assert "cancelled" in hsscan("watch", long, status=1)
     assert "cannot be resumed" in hsscan("resume", long, status=2)
     assert short in hsscan("resume")

@@ -2,9 +2,8 @@
 
 import csv
 import io
+import os
 import shutil
-
-import pytest
 
 from scanner.cli.main import run
 from testkit.daemon import SMALL, Daemon, until
@@ -94,18 +93,18 @@ def test_scans_with_lost_records_or_from_the_command_line_are_listed_with_their_
     assert len(daemon.http.get("/scans?q=copied").json()) == len(scans) - 1
 
 
-@pytest.mark.parametrize(
-    "torch", ["raise ImportError('no libtorch')", "import os; os._exit(3)"], ids=["raises", "dies"]
-)
-def test_without_torch_a_scan_gets_its_reflectance_its_verdict_and_a_message(tmp_path, monkeypatch, torch):
-    (tmp_path / "torch.py").write_text(torch)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+def test_without_torch_a_scan_gets_its_reflectance_its_verdict_and_a_message(tmp_path, monkeypatch):
+    torches = {"no libtorch": "raise ImportError('no libtorch')", "died 3 times": "import os; os._exit(3)"}
+    (tmp_path / "torch.py").write_text(torches["no libtorch"])
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with Daemon(tmp_path / "data") as daemon:
-        scan = daemon.wait_state(daemon.submit(), "failed")
-        assert (scan["verdict"]["good"], "reflectance.h5" in scan["files"]) == (True, True)
-        assert ("no libtorch" if "libtorch" in torch else "died 3 times") in scan["message"]
-        assert daemon.http.get(f"/scans/{scan['id']}/pictures/NDVI").is_success
-        assert (daemon.health()["status"], daemon.health()["worker"]) == ("degraded", "down")
+        for words, torch in torches.items():
+            (tmp_path / "torch.py").write_text(torch)  # a worker that failed is replaced for the next scan
+            scan = daemon.wait_state(daemon.submit(), "failed")
+            assert (scan["verdict"]["good"], "reflectance.h5" in scan["files"]) == (True, True)
+            assert words in scan["message"]
+            assert daemon.http.get(f"/scans/{scan['id']}/pictures/NDVI").is_success
+            assert (daemon.health()["status"], daemon.health()["worker"]) == ("degraded", "down")
 
         assert run(["process", str(daemon.folder(scan["id"]))]) == 0  # this process has its torch
         until(lambda: daemon.scan(scan["id"])["state"] == "done")

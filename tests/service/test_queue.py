@@ -21,6 +21,8 @@ ENDINGS = {
     "measured": Change("restoring"),
     "stopped": Change("queued"),
     "asks": Change("paused", "Hold the white in front.", asks_user=True),
+    "closing white": Change("paused", "Hold the white, then resume.", asks_user=True, need="closing_white"),
+    "no white": Change("paused", "No white is stored.", asks_user=True, need="hand_white"),
     "full disk": Change("paused", "The disk is full."),
     "unplugged": Change("paused", "No spectrometer.", resumes_itself=True),
     "failed": Change("failed", "No white."),
@@ -84,6 +86,68 @@ def test_cancelling_the_scan_that_holds_the_queue_starts_nothing(bench):
     assert bench.states() == ["cancelled", "paused", "paused"]
     bench.queue.resume(second)
     assert bench.states() == ["cancelled", "queued", "queued"]
+
+
+def test_a_held_scan_does_not_repeat_the_advice_of_the_one_before(bench):
+    first, second = bench.add(), bench.add()
+    bench.run("closing white")
+    held = bench.scans[second]
+    assert (first in held.message, "white" in held.message, held.need) == (True, False, None)
+
+
+def test_a_closing_white_is_needed_until_it_is_read_and_can_hold_the_next_plot(bench):
+    first, second, third = bench.add(), bench.add(), bench.add()
+    bench.run("closing white")
+    bench.queue.resume(first, hold_queue=True)
+    running, confirmed = bench.queue.start_next()
+    assert (running.need, confirmed) == ("closing_white", True)
+    bench.end(first, "measured")
+    bench.restart()
+    assert [scan.need for scan in bench.scans.all()] == [None, "next_plot", None]
+    assert (bench.scans[third].held_by, bench.queue.start_next()) == (second, None)
+    bench.queue.resume(second)
+    assert not bench.run("measured"), "starting a plot consents to nothing"
+
+
+@pytest.mark.parametrize("state", ["paused", "cancelled"])
+@pytest.mark.parametrize(("hold_queue", "next_state"), [(True, "paused"), (False, "queued")])
+def test_a_stop_holds_the_next_scan_only_if_asked_to(bench, state, hold_queue, next_state):
+    first, _ = bench.add(), bench.add()
+    bench.queue.start_next()
+    bench.queue.stop(first, state, hold_queue)
+    bench.end(first, "stopped")
+    assert bench.states() == [state, next_state]
+
+
+def test_only_the_white_that_was_asked_for_ends_the_question(bench):
+    first, _ = bench.add(), bench.add()
+    bench.run("no white")
+    bench.queue.reference_stored("panel")
+    assert bench.scans[first].need == "hand_white"
+    bench.queue.reference_stored("hand")
+    assert (bench.scans[first].need, bench.states()) == ("white_away", ["paused", "paused"])
+    bench.queue.resume(first)
+    assert not bench.run("measured"), "the new white may have gone stale since, and nobody was told"
+
+
+def test_crashes_are_noted_but_cannot_grow_a_record_without_end(bench):
+    scan = bench.add()
+    for _ in range(12):
+        bench.queue.start_next()
+        bench.restart()
+    assert ["crash" in note for note in bench.scans[scan].interruptions] == [True] * 10
+
+
+def test_advice_fits_the_state_and_names_no_command_that_a_daemon_refuses(bench):
+    advice = "No dark. Take one (`hsscan white --kind dark`), then resume."
+    for state, shown in {
+        "failed": "No dark. Scan again.",
+        "paused": "No dark. Take one (Take white on the page), then resume.",
+    }.items():
+        scan = bench.add()
+        bench.queue.start_next()
+        bench.queue.finish(scan, Change(state, advice), 0)
+        assert bench.scans[scan].message == shown
 
 
 def test_a_held_scan_that_the_user_paused_stays_paused(bench):
@@ -162,18 +226,22 @@ class AnyOrder(RuleBasedStateMachine):
 
     @precondition(lambda self: self.bench.scans.all())
     @rule(
-        pick=st.integers(0, 5), action=st.sampled_from(["paused", "cancelled", "resume", "process", "delete"])
+        pick=st.integers(0, 5),
+        action=st.sampled_from(["paused", "cancelled", "resume", "process", "delete"]),
+        hold_queue=st.booleans(),
     )
-    def act(self, pick, action):
+    def act(self, pick, action, hold_queue):
         scans, queue = self.bench.scans.all(), self.bench.queue
         scan_id = scans[pick % len(scans)].id
         try:
             if action in ("paused", "cancelled"):
-                queue.stop(scan_id, action)
+                queue.stop(scan_id, action, hold_queue)
             elif action == "process":
                 queue.ask_to_process(scan_id, None, overwrite=True)
+            elif action == "resume":
+                queue.resume(scan_id, hold_queue)
             else:
-                getattr(queue, action)(scan_id)
+                queue.delete(scan_id)
         except Conflict:
             assert self.bench.scans.all() == scans
         else:

@@ -125,18 +125,8 @@ def test_a_series_repeats_on_its_interval_and_then_ends(daemon):
     assert (due - datetime.fromisoformat(first["created_at"])).total_seconds() >= 2
 
 
-def capture(daemon, **order):
-    white = daemon.http.post("/white", json=order or None).raise_for_status().json()
-
-    def ended():
-        latest = daemon.http.get(f"/white/{white['id']}").json()
-        return latest["state"] not in ("queued", "running") and latest
-
-    return until(ended)
-
-
 def test_a_white_is_captured_shown_and_used_by_a_target_scan(daemon):
-    assert capture(daemon)["state"] == "done"
+    assert daemon.capture()["state"] == "done"
     until(lambda: daemon.health()["last_white"])
     assert not daemon.health()["last_white_stale"]
     scan = daemon.wait_done(daemon.submit(white="target", rows=8, cols=10))
@@ -147,7 +137,7 @@ def test_a_white_in_the_dark_fails_with_the_reason(daemon):
     controls = Controls(daemon.data_dir)
     controls.change(cover="cap")
     try:
-        white = capture(daemon)
+        white = daemon.capture()
     finally:
         controls.change(cover="none")
     assert white["state"] == "failed"
@@ -155,10 +145,10 @@ def test_a_white_in_the_dark_fails_with_the_reason(daemon):
 
 
 def test_a_hand_white_scan_asks_for_its_closing_white(daemon):
-    assert capture(daemon, kind="hand")["state"] == "done"
+    assert daemon.capture(kind="hand")["state"] == "done"
     scan = daemon.wait_state(daemon.submit(white="hand"), "paused")
-    assert (scan["pixels_done"], scan["asks_user"]) == (20, True)
-    assert capture(daemon, kind="hand")["state"] == "done"
+    assert (scan["pixels_done"], scan["asks_user"], scan["need"]) == (20, True, "closing_white")
+    assert daemon.capture(kind="hand")["state"] == "done"
     daemon.tell(scan["id"], "resume")
     assert "not watched" in json.dumps(daemon.wait_done(scan["id"])["verdict"])
 

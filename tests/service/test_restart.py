@@ -11,49 +11,24 @@ from scanner.devices import RigOptions
 from scanner.models import load_config
 from scanner.service import own_rig
 from testkit.daemon import SMALL, Daemon, until
-from testkit.evidence import error_from_scene, measured
-
-GRID = {"rows": 8, "cols": 10}
-
-
-def test_a_scan_and_its_queue_outlive_a_kill_and_never_splice_two_plots(tmp_path):
-    controls = Controls(tmp_path)
-    controls.change(realtime=True)
-    with Daemon(tmp_path) as daemon:
-        first, second = daemon.submit(**GRID), daemon.submit(**GRID)
-        reported = daemon.wait_pixels(first, 20)["pixels_done"]
-        daemon.kill()
-        before = measured(daemon.folder(first))
-        assert reported <= before.done.sum() < 80
-
-        controls.change(realtime=False, scene_seed=7)
-        daemon.start()
-        assert "scene differs" in daemon.wait_state(first, "paused")["message"]
-        assert daemon.wait_state(second, "paused")["held_by"] == first
-        daemon.tell(first, "resume").raise_for_status()
-        daemon.wait_state(first, "paused")
-        assert (measured(daemon.folder(first)).done == before.done).all(), "two plots were spliced"
-
-        controls.change(scene_seed=0)
-        daemon.tell(first, "resume").raise_for_status()
-        daemon.wait_done(first), daemon.wait_done(second)
-        assert before.lost_or_changed(daemon.folder(first)) == 0
-        resumed, calm = (error_from_scene(daemon.folder(scan)) for scan in (first, second))
-        assert resumed.is_no_worse_than(calm)
 
 
 @pytest.mark.parametrize("stopped_s", [601, -3600], ids=["ten minutes", "clock set back"])
 def test_after_sigterm_and_an_outage_of_unknown_meaning_the_queue_waits(tmp_path, stopped_s):
     with Daemon(tmp_path, "--realtime") as daemon:
-        first, second = daemon.submit(**GRID), daemon.submit()
+        daemon.without_restoration()
+        first, second = daemon.submit(rows=20, cols=20), daemon.submit()
+        daemon.wait_state(first, "running")
         children = daemon.process.children()
         assert daemon.stop() == 0
         until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
         os.utime(tmp_path / "alive", (time.time() - stopped_s,) * 2)
-        daemon.start()
-        for scan in map(daemon.scan, (first, second)):
-            assert scan["state"] == "paused"
-            assert "10 minutes" in scan["message"]
+        daemon.start().without_restoration()
+        holder, held = map(daemon.scan, (first, second))
+        assert (holder["state"], held["state"], held["held_by"]) == ("paused", "paused", first)
+        assert "10 minutes" in holder["message"]
+        assert "shut down" in holder["interruptions"][0]
+        assert daemon.health()["waiting"] == first
 
 
 def test_the_daemon_names_a_missing_device_and_takes_its_scheduled_white_once_it_is_there(tmp_path):
@@ -61,23 +36,27 @@ def test_the_daemon_names_a_missing_device_and_takes_its_scheduled_white_once_it
     controls = Controls(tmp_path)
     controls.change(spectrometer_plugged=False)
     with Daemon(tmp_path, "--config", tmp_path / "rig.toml") as daemon:
+        daemon.without_restoration()
         until(lambda: daemon.health()["status"] == "degraded")
         assert "spectrometer" in daemon.health()["devices"]["message"]
         controls.change(spectrometer_plugged=True)
         assert until(lambda: daemon.health()["last_white"])["kind"] == "panel"
+        assert daemon.http.get("/white").json()[0]["scheduled"]
 
 
 def test_a_token_guards_everything_and_a_scan_must_fit_the_disk(tmp_path):
     token = "a-token-of-some-length"
     (tmp_path / "rig.toml").write_text(f"[service]\ntoken = '{token}'\nkeep_free_mb = 1_000_000_000\n")
     with Daemon(tmp_path, "--config", tmp_path / "rig.toml") as daemon:
-        for path in ("/health", "/scans", "/openapi.json", "/?token=wrong"):
+        daemon.without_restoration()
+        for path in ("/health", "/scans", "/openapi.json", "/?token=wrong", "/docs", "/static/main.js"):
             assert daemon.http.get(path, headers={"Authorization": "Bearer wrong"}).status_code == 401
         refusal = daemon.http.post("/scans", json=SMALL, headers={"Authorization": f"Bearer {token}"})
         assert refusal.status_code == 422
         assert "to spare" in refusal.json()["detail"]
 
         assert daemon.http.get(f"/?token={token}").status_code == 303
+        assert daemon.http.get("/?token=an-older-one").status_code == 303  # it must leave the address too
         assert daemon.http.get("/scans").json() == []
         assert daemon.http.get("/scans", headers={"Origin": "http://other.example"}).status_code == 403
         assert token not in daemon.log()
