@@ -20,7 +20,12 @@ _NETWORKED = (
     "MediaRouter,OptimizationHints,NetworkTimeServiceQuerying,PreconnectToSearch,AimEnabled,LensOverlay,"
     "HttpsUpgrades,HttpsFirstBalancedModeAutoEnable"
 )
-_FLAGS = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={_UNSEEN},{_NETWORKED}"]
+_FLAGS = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--kiosk",
+    f"--disable-features={_UNSEEN},{_NETWORKED}",
+]
 
 expect.set_options(timeout=PATIENCE_MS)
 

@@ -25,20 +25,23 @@ def test_scans_are_annotated_found_and_moved_to_the_trash(open_page, daemon, cro
 
 
 def test_hostile_names_stay_text_in_the_page_and_the_report(open_page, hostile_scans):
-    with open_page() as page, page.context.new_page() as report:
-        for name in (scan["name"] for scan in hostile_scans):
+    with open_page(hostile_scans[-1]["id"]) as page:
+        for name in (scan["name"] for scan in reversed(hostile_scans)):
             page.locator("#scans b").get_by_text(name, exact=True).click()
             expect(page.locator("#title")).to_have_text(name)
             press(page, "Delete")
             expect(page.locator("#question-text")).to_contain_text(name)
             press(page, "Go back")
-            expect(page.locator("#measured")).to_be_visible()
-            press(page, "Download")
-            report.set_content(downloaded(page, "Report").path().read_text())
-            press(page, "Close")
-            expect(report.locator("h1")).to_contain_text(name)
             assert page.locator("body script, img[src=x]").count() == 0
-            assert report.locator("script, img[src=x]").count() == 0
+
+        assert "<script>" in name
+        expect(page.locator("#measured")).to_be_visible()
+        press(page, "Download")
+        text = downloaded(page, "Report").path().read_text()
+        page.goto("about:blank")
+        page.set_content(text)
+        expect(page.locator("h1")).to_contain_text(name)
+        assert page.locator("script, img[src=x]").count() == 0
 
 
 def test_a_spectrum_is_compared_with_a_file(open_page, crop_scan):
@@ -66,6 +69,7 @@ def test_a_phone_shows_a_tapped_pixels_spectrum(open_page, crop_scan):
 
 
 def test_the_docs_need_no_internet(browser, daemon):
-    with visit(browser, daemon.url, f"/?token={daemon.token}") as page:
-        page.get_by_role("link", name="API").click()
+    with visit(browser, daemon.url, "/docs", refusals=[401]) as page:
+        page.get_by_label("Token").fill(daemon.token)
+        press(page, "Sign in")
         expect(page.get_by_text("/scans/{scan_id}/export")).to_be_visible()

@@ -1,6 +1,6 @@
 // Pausing, resuming and cancelling a scan. None of them lets the next plot start unannounced.
 
-import { scanPath, send, withQuery } from "./api.js";
+import { noAnswer, scanPath, send, withQuery } from "./api.js";
 import { ask } from "./notices.js";
 import { refreshRig, scanAfter } from "./rig.js";
 import { change, state } from "./state.js";
@@ -15,6 +15,7 @@ async function tell({ id }, action, hold_queue = false) {
 // Asked afresh, since a scan may have been queued a moment ago.
 async function successor(scan) {
   await refreshRig();
+  if (!state.connected) throw noAnswer();
   return scan.state === "running" && scanAfter(scan);
 }
 

@@ -3,22 +3,16 @@
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 // Calls that come while `work` runs are merged into one more run, so a dragged slider builds no backlog.
+// Each call resolves once a run that began after it has ended.
 export function oneAtATime(work) {
-  let running = false;
-  let wanted = false;
-  return async () => {
-    wanted = true;
-    if (running) return;
-    running = true;
-    try {
-      while (wanted) {
-        wanted = false;
-        await work();
-      }
-    } finally {
-      running = false;
-    }
-  };
+  let running = null;
+  let next = null;
+  function run() {
+    next = null;
+    running = work().finally(() => (running = null));
+    return running;
+  }
+  return () => next ?? (running ? (next = running.then(run, run)) : run());
 }
 
 // Failures are dropped here: the header tells when the daemon is out of reach.

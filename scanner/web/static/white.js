@@ -74,8 +74,7 @@ on(["queue"], () => {
   showDialog();
 });
 
-$("open-white").onclick = async () => {
-  await refreshRig(); // a scan may have begun a moment ago
+$("open-white").onclick = () => {
   kinds.value = KIND_NEEDED[waitingScan()?.need] ?? chosenWhite();
   showDialog();
   dialog.showModal();
