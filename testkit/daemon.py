@@ -72,7 +72,7 @@ class Daemon:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self.process.wait()
-        until(lambda: not any(map(_is_alive, children)))
+        until(lambda: not any(map(is_alive, children)))
 
     def log(self):
         return (self.data_dir / "stderr.txt").read_text()
@@ -82,7 +82,7 @@ class Daemon:
 
         def latest():
             pids = re.findall(rf"The {name} is process (\d+)", self.log())[-1:]
-            return next((c for c in self.process.children() if str(c.pid) in pids and _is_alive(c)), None)
+            return next((c for c in self.process.children() if str(c.pid) in pids and is_alive(c)), None)
 
         return until(latest)
 
@@ -96,7 +96,7 @@ class Daemon:
         Controls(self.data_dir).change(realtime=realtime)
         earlier = self.child("device process")
         earlier.kill()
-        until(lambda: not _is_alive(earlier))
+        until(lambda: not is_alive(earlier))
 
     def clear_queue(self):
         """Cancel all unfinished work, the newest first so that none of it starts."""
@@ -106,6 +106,13 @@ class Daemon:
         for scan in reversed(queue["scans"]):
             self.tell(scan["id"], "cancel")
         until(lambda: not self.health()["running"])
+
+    def return_to_default_crop(self):
+        """A scan with no plot's name sees the crop of the last one that had a name."""
+        controls = Controls(self.data_dir)
+        if controls.memory.plot_seed:
+            controls.memory.plot_seed = 0
+            controls.change()  # makes the simulator look again
 
     def capture(self, **order):
         """Return the capture of a reference once it has ended."""
@@ -161,7 +168,7 @@ class Daemon:
         return scan
 
 
-def _is_alive(process):
+def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False

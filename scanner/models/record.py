@@ -7,7 +7,7 @@ from pydantic import Field
 
 from scanner.models.base import Tolerant
 from scanner.models.calibration import PointingCheck
-from scanner.models.control import Need, Progress
+from scanner.models.control import HOLD_THE_WHITE, TAKE_THE_WHITE_AWAY, Need, Progress
 from scanner.models.request import ReferenceKind
 from scanner.models.stored import FORMAT_VERSION, Labels, Mode, ScanSettings, Series, WhiteMode
 from scanner.models.verdict import MethodComparison, Provenance, Verdict
@@ -113,9 +113,13 @@ class ScanRecord(ScanSettings):
         )
 
     def advanced(self, progress: Progress) -> Self:
+        # A phase can be too short to be reported, so the end of the one counts, and the start of the next.
+        has_left_hold = self.phase == HOLD_THE_WHITE and progress.phase != HOLD_THE_WHITE
+        white_is_read = has_left_hold or progress.phase == TAKE_THE_WHITE_AWAY
         return self.model_copy(
             update={
                 "phase": progress.phase,
+                "need": None if white_is_read else self.need,
                 "pixels_done": max(progress.pixels_done, self.pixels_done),
                 "seconds_left": progress.seconds_left,
                 "light": progress.light,

@@ -109,7 +109,8 @@ class RigLoop:
             return Change("paused", message, resumes_itself=True)
         except NeedsUser as error:
             # A closing white that could not be read is still needed.
-            return Change("paused", str(error), asks_user=True, need=error.need or scan.need)
+            need = error.need or self._catalogue[scan.id].need
+            return Change("paused", str(error), asks_user=True, need=need)
         except GaveUp as error:
             return Change("paused", str(error))
         except DiskFull as error:

@@ -37,7 +37,6 @@ STOP_WAIT_S = 1.0  # about two pixels: long enough for the answer to show the ne
 _PROCESSING_FAILED = "Processing failed:"
 _MET_BY: dict[Step | None, tuple[ReferenceKind, ...]] = {
     "hand_white": ("hand",),
-    "closing_white": ("hand",),
     "target_white": ("target", "hand", "panel"),  # such a scan uses the newest white of any kind
 }
 
@@ -357,8 +356,7 @@ class ScanQueue:
     def _hold_next(self, scan: ScanRecord) -> None:
         others = (other for other in self._scans.active() if other.id != scan.id)
         behind = [other for other in others if other.state == "queued" or other.held_by == scan.id]
-        first_step = "Take the white away and aim" if scan.need == "closing_white" else "Aim"
-        self._hold(behind, f"{first_step} the scanner at this plot, then resume.")
+        self._hold(behind, "Aim the scanner at this plot, then resume.")
 
     def _hold(self, scans: list[ScanRecord], message: str) -> None:
         """Let the first of these wait until the scanner stands at its plot, and the rest behind it."""

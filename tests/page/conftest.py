@@ -1,4 +1,4 @@
-"""One daemon and one browser serve every test. The daemon is behind a token, as it is for a phone."""
+"""One daemon serves every test. It is behind a token, as it is for a phone."""
 
 import pytest
 
@@ -29,7 +29,7 @@ def hostile_scans(daemon):
     return [daemon.wait_done(daemon.submit(name=name, plot=name, notes=name)) for name in HOSTILE_NAMES]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # Playwright's event loop would be in the way of other tests' own
 def browser():
     with chromium() as launched:
         yield launched

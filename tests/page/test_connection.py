@@ -10,6 +10,7 @@ from testkit.evidence import error_from_scene, measured
 
 def test_a_scan_and_its_queue_outlive_a_kill_say_so_and_never_splice_two_plots(open_page, daemon):
     controls = Controls(daemon.data_dir)
+    daemon.return_to_default_crop()
     daemon.set_realtime(True)
     first, second = (daemon.submit(rows=8, cols=10) for _ in range(2))
     reported = daemon.wait_pixels(first, 20)["pixels_done"]
@@ -30,7 +31,7 @@ def test_a_scan_and_its_queue_outlive_a_kill_say_so_and_never_splice_two_plots(o
     with open_page(first) as page:
         expect(page.locator("#guide")).to_contain_text("scene differs")
         page.get_by_role("button", name="Resume Scan").click()
-        (told,) = daemon.wait_done(first)["interruptions"]
+        (told,) = daemon.wait_state(first, "done")["interruptions"]
         assert "crash" in told and f"{before.done.sum()} of 80 pixels" in told
         expect(page.locator("#verdict")).to_be_visible()
         expect(page.get_by_text(told)).to_be_visible()

@@ -31,19 +31,18 @@ def test_a_double_click_starts_one_scan(open_page, daemon):
 
 
 def test_a_refused_form_is_explained_in_its_own_words_where_they_can_be_seen(open_page, daemon):
-    sound = {"rows": 30, "cols": 40, "exposures": "", "repeat": ""}
     with open_page(screen=PHONE, refusals=[422]) as page:
         refusal = page.locator("#refusal")
         for typed, words in (
             ({"exposures": "7,5"}, "with spaces and decimal points"),
             ({"exposures": 1}, "Exposures must be at least 3.8 ms."),
-            ({"cols": 600}, "Columns must be at most 512."),
+            ({"exposures": "", "cols": 600}, "Columns must be at most 512."),
             ({"rows": 2.5}, "Rows must be a whole number."),
-            ({"rows": 256, "cols": 256}, "GB of memory"),
-            ({"repeat": 5000}, "The time between repeats must be at most 1,440 min."),
+            ({"exposures": 200, "rows": 150, "cols": 150}, "GB of memory"),
+            ({"repeat": 5000, "rows": 2}, "The time between repeats must be at most 1,440 min."),
         ):
-            fill_order(page, **sound | typed)
-            page.locator("#order [name=repeat]").blur()
+            fill_order(page, **typed)
+            page.keyboard.press("Tab")
             expect(refusal).to_contain_text(words)
             expect(refusal).to_be_in_viewport(ratio=0.9)
 
@@ -52,7 +51,7 @@ def test_a_refused_form_is_explained_in_its_own_words_where_they_can_be_seen(ope
         expect(page.locator("#order [aria-invalid=true]")).to_have_attribute("name", "repeat")
         expect(page.locator("#order [name=repeat]")).to_be_in_viewport()
         expect(refusal).to_be_in_viewport(ratio=0.9)
-    assert daemon.http.post("/scans", json={"rows": 256, "cols": 256}).status_code == 422
+    assert daemon.http.post("/scans", json={"rows": 150, "cols": 150}).status_code == 422
 
 
 def test_a_box_on_a_preview_is_scanned_where_it_was_drawn(open_page, daemon, preview):

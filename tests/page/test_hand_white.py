@@ -18,14 +18,11 @@ def test_a_second_hand_held_scan_links_to_the_first_and_then_waits_for_its_own_s
 
         press(page, "Resume Plot <b>H1")
         expect(guide).to_contain_text("Plot H2 is next, and waits for you")
-        expect(guide).to_contain_text("Take the white away")
         daemon.wait_done(first)
         assert (daemon.scan(second)["state"], daemon.scan(second)["pixels_done"]) == ("paused", 0)
 
         press(page, "Resume Plot H2")
         expect(guide).to_contain_text("Plot H2 needs its closing white")
-        press(page, "Resume Plot H2")
-        expect(page.locator("#toast")).to_have_text("Plot H2 has its closing white. Take the white away.")
 
 
 def test_take_white_preselects_the_kind_that_a_scan_asks_for_and_the_header_names_it(open_page, daemon):
@@ -64,15 +61,16 @@ def test_the_header_says_that_a_scan_waits_and_the_guide_takes_its_white(open_pa
 
 def test_a_running_scan_says_when_to_hold_the_white_and_when_to_take_it_away(open_page, daemon, crop_scan):
     """These phases are over within seconds, so the queue's answer is held at each."""
-    running = daemon.scan(crop_scan) | {"state": "running"}
+    running = daemon.scan(crop_scan) | {"state": "running", "white": "hand"}
     with open_page(screen=PHONE) as page:
         page.route("**/queue", lambda route: route.fulfill(json={"scans": [running], "references": []}))
         for phase, words in (
-            (TAKE_THE_WHITE_AWAY, "Take the white away now."),
             (HOLD_THE_WHITE, "Keep the white in front of the scanner."),
+            (TAKE_THE_WHITE_AWAY, "Take the white away now."),
+            ("checking itself", "Keep the white away, and leave the scanner where it is."),
         ):
             running["phase"] = phase
             expect(page.locator("#guide-advice")).to_have_text(words)
             expect(page.locator("#guide-scan")).to_have_text("Plot A7")
-        running["phase"] = "checking itself"
+        running["phase"] = "scanning"
         expect(page.locator("#guide")).to_be_hidden()

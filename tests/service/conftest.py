@@ -14,6 +14,7 @@ def _shared(tmp_path_factory, *arguments):
 def _left_idle(daemon):
     yield daemon
     daemon.clear_queue()
+    daemon.return_to_default_crop()
 
 
 @pytest.fixture(scope="package")

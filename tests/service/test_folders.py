@@ -46,8 +46,9 @@ def test_processing_on_the_command_line_changes_the_one_verdict(daemon, tmp_path
     other = BenchRig(tmp_path, clock_jump_s=86_400).scan(rows=1, cols=1, exposures_ms=[10])
     assert run(["process", str(daemon.folder(scan_id)), "--white", str(other), "--overwrite"]) == 0
     (row,) = table_of(daemon, "one-verdict")
-    assert [finding["kind"] for finding in daemon.scan(scan_id)["verdict"]["findings"]] == ["stale_white"]
-    assert row["verdict"] == "stale_white"
+    kinds = [finding["kind"] for finding in daemon.scan(scan_id)["verdict"]["findings"]]
+    assert "stale_white" in kinds
+    assert row["verdict"].split() == kinds
 
 
 def test_scans_with_lost_records_or_from_the_command_line_are_listed_with_their_problems(daemon, tmp_path):

@@ -11,7 +11,15 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from hscube.errors import InputError
-from scanner.models import Change, Conflict, Estimate, ScanOrder
+from scanner.models import (
+    HOLD_THE_WHITE,
+    TAKE_THE_WHITE_AWAY,
+    Change,
+    Conflict,
+    Estimate,
+    Progress,
+    ScanOrder,
+)
 from scanner.service import scan_queue
 from scanner.service.catalogue import Catalogue
 from scanner.service.scan_queue import ScanQueue
@@ -101,6 +109,9 @@ def test_a_closing_white_is_needed_until_it_is_read_and_can_hold_the_next_plot(b
     bench.queue.resume(first, hold_queue=True)
     running, confirmed = bench.queue.start_next()
     assert (running.need, confirmed) == ("closing_white", True)
+    for phase, need in ((HOLD_THE_WHITE, "closing_white"), (TAKE_THE_WHITE_AWAY, None)):
+        bench.queue.advance(first, Progress(phase, 4, 0, None, 10))
+        assert bench.scans[first].need == need
     bench.end(first, "measured")
     bench.restart()
     assert [scan.need for scan in bench.scans.all()] == [None, "next_plot", None]

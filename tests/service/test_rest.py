@@ -19,7 +19,7 @@ def total(daemon):
 
 
 def test_one_post_leaves_three_files_that_match_the_scene_in_the_time_foretold(daemon):
-    request = {"rows": 8, "cols": 10, "plot": "A1", "position": {"latitude": 31.9, "longitude": 34.8}}
+    request = {"rows": 8, "cols": 10, "site": "North", "position": {"latitude": 31.9, "longitude": 34.8}}
     estimate = daemon.http.post("/scans/estimate", json=request).json()
     answer = daemon.http.post("/scans", json=request)
     assert answer.status_code == 202
@@ -148,9 +148,10 @@ def test_a_hand_white_scan_asks_for_its_closing_white(daemon):
     assert daemon.capture(kind="hand")["state"] == "done"
     scan = daemon.wait_state(daemon.submit(white="hand"), "paused")
     assert (scan["pixels_done"], scan["asks_user"], scan["need"]) == (20, True, "closing_white")
-    assert daemon.capture(kind="hand")["state"] == "done"
+    assert daemon.capture(kind="hand")["state"] == "done"  # not needed, but it must do no harm
     daemon.tell(scan["id"], "resume")
-    assert "not watched" in json.dumps(daemon.wait_done(scan["id"])["verdict"])
+    done = daemon.wait_done(scan["id"])
+    assert (done["provenance"]["white_mode"], done["need"]) == ("hand", None)
 
 
 @pytest.mark.parametrize(

@@ -10,25 +10,26 @@ from scanner.cli.main import run
 from scanner.devices import RigOptions
 from scanner.models import load_config
 from scanner.service import own_rig
-from testkit.daemon import SMALL, Daemon, until
+from testkit.daemon import SMALL, Daemon, is_alive, until
 
 
-@pytest.mark.parametrize("stopped_s", [601, -3600], ids=["ten minutes", "clock set back"])
-def test_after_sigterm_and_an_outage_of_unknown_meaning_the_queue_waits(tmp_path, stopped_s):
+def test_after_sigterm_and_an_outage_of_unknown_meaning_the_queue_waits(tmp_path):
     with Daemon(tmp_path, "--realtime") as daemon:
         daemon.without_restoration()
         first, second = daemon.submit(rows=20, cols=20), daemon.submit()
-        daemon.wait_state(first, "running")
-        children = daemon.process.children()
-        assert daemon.stop() == 0
-        until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
-        os.utime(tmp_path / "alive", (time.time() - stopped_s,) * 2)
-        daemon.start().without_restoration()
-        holder, held = map(daemon.scan, (first, second))
-        assert (holder["state"], held["state"], held["held_by"]) == ("paused", "paused", first)
-        assert "10 minutes" in holder["message"]
-        assert "shut down" in holder["interruptions"][0]
-        assert daemon.health()["waiting"] == first
+        for stopped_s in (601, -3600):  # ten minutes, and a clock that was set back
+            daemon.wait_state(first, "running")
+            children = daemon.process.children()
+            assert daemon.stop() == 0
+            until(lambda children=children: not any(map(is_alive, children)))
+            os.utime(tmp_path / "alive", (time.time() - stopped_s,) * 2)
+            daemon.start().without_restoration()
+            holder, held = map(daemon.scan, (first, second))
+            assert (holder["state"], held["state"], held["held_by"]) == ("paused", "paused", first)
+            assert "10 minutes" in holder["message"]
+            assert "shut down" in holder["interruptions"][-1]
+            assert daemon.health()["waiting"] == first
+            daemon.tell(first, "resume").raise_for_status()
 
 
 def test_the_daemon_names_a_missing_device_and_takes_its_scheduled_white_once_it_is_there(tmp_path):

@@ -21,6 +21,7 @@ def hsscan(*arguments):
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_a_scan_is_interrupted_resumed_through_faults_and_then_kept_from_harm(tmp_path, capsys):
     out, controls = tmp_path / "plot", Controls(tmp_path / "data")
+    controls.change(hold_still=True)
     scan = ["scan", "--simulate", "--data-dir", tmp_path / "data", "--out", out]
     request = ["--rows", "8", "--cols", "10", "--exposures", "10", "--mode", "step", "--plot", "=1+1"]
     command = [*HSSCAN, *map(str, scan), *request, "--realtime"]

@@ -38,6 +38,6 @@ export function cancel(scan) {
   return stop(scan, "cancel", question, "Cancel");
 }
 
-// A closing white ends its scan within seconds, with the white in front and the scanner not yet moved.
+// A scan ends within seconds of its closing white, before anyone can have moved the scanner.
 export const resume = (scan) =>
   tell(scan, "resume", scan.white === "hand" && scan.pixels_done === scan.pixels_total);

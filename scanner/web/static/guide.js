@@ -1,17 +1,18 @@
 // The banner under the header: what the rig needs of the user now, whichever scan or tab is open.
 
-import { get, scanPath } from "./api.js";
 import { resume } from "./commands.js";
 import { $, say } from "./dom.js";
 import { pointTo } from "./navigation.js";
-import { notify, reporting, withdrawStep } from "./notices.js";
+import { reporting, withdrawStep } from "./notices.js";
 import { activeScan, waitingScan } from "./rig.js";
 import { on, state } from "./state.js";
 import { cancelReference, openReference, takeReference } from "./white.js";
 import { called, duration } from "./words.js";
 
 const HOLD = "Hold the white close in front of the scanner, lit as the crop is";
+const FILL = "Let the white target fill the view";
 const KEEP_STILL = "Keep the white in front of the scanner.";
+const STAY = "Keep the white away, and leave the scanner where it is.";
 const CAPTURING = {
   hand: KEEP_STILL,
   target: "Keep the target in front of the scanner.",
@@ -40,7 +41,9 @@ function referenceStep(reference, busyWith) {
 
 function runningStep(scan) {
   if (scan.phase === "take the white away")
-    return { scan, headline: "is about to start.", advice: "Take the white away now." };
+    return { scan, headline: NEEDS.white_away, advice: "Take the white away now." };
+  if (scan.white === "hand" && scan.phase === "checking itself")
+    return { scan, headline: "is checking itself.", advice: STAY };
   if (scan.need === "closing_white" || scan.phase === "hold the white")
     return { scan, headline: "is reading the white.", advice: KEEP_STILL };
   return null;
@@ -59,7 +62,7 @@ function waitingStep(scan) {
   const [advice, order] =
     {
       hand_white: [`${HOLD}. Then press Read the white.`, { kind: "hand" }],
-      target_white: ["Let the target fill the view. Then press Read the white.", { kind: "target", rows, cols }],
+      target_white: [`${FILL}. Then press Read the white.`, { kind: "target", rows, cols }],
     }[scan.need] ?? [];
   if (order) return { ...step, advice, reason: scan.message, take: () => takeReference(order) };
   return { ...step, advice: scan.message, reason: whatFollows(scan) };
@@ -88,17 +91,4 @@ on(["queue", "connected"], () => {
     Object.assign($(`guide-${action}`), { hidden: !step[action], onclick: reporting(step[action]) });
   if (step.resume) say($("guide-resume"), `Resume ${called(step.scan)}`); // another scan may be open below
   $("guide-resume").classList.toggle("primary", !step.take);
-});
-
-// A scan leaves the queue once it has its closing white, so only a notice can say that the white may go.
-let closing = null;
-on(["queue"], () => {
-  const { scans } = state.queue;
-  const ended = closing && !scans.some(({ id }) => id === closing.id) && closing;
-  closing = scans.find(({ id, need }) => need === "closing_white" || id === closing?.id);
-  if (!ended || waitingScan()?.need === "next_plot") return; // whose step says so itself
-  get(scanPath(ended.id)).then(
-    (scan) => scan.measured && notify(`${called(scan)} has its closing white. Take the white away.`, "step"),
-    console.debug,
-  );
 });

@@ -17,8 +17,11 @@ document.getElementById("sign-in").onsubmit = async (event) => {
   event.preventDefault();
   // Encoding changes no letter that a token may have, and makes any other fit for a header.
   const token = encodeURIComponent(document.getElementById("token").value.trim().toWellFormed());
-  const options = { method: "POST", headers: { Authorization: `Bearer ${token}` } };
-  const answer = await fetch("sign-in", { ...options, signal: AbortSignal.timeout(ANSWER_MS) }).catch(() => null);
+  const answer = await fetch("sign-in", {
+    method: "POST",
+    headers: { Authorization: `Bearer ${token}` },
+    signal: AbortSignal.timeout(ANSWER_MS),
+  }).catch(() => null);
   if (answer?.ok) location.reload();
   else refuse(answer ? WRONG : "The scanner's computer does not answer. Check the Wi-Fi and try again.");
 };

@@ -12,6 +12,7 @@ const DEVICES = {
   missing: ["Rig missing", "bad"],
 };
 const WHITES = { panel: "Panel white", hand: "Hand white", target: "Target white" };
+const LOST = "The scanner's computer does not answer, so this page may be out of date. It keeps trying.";
 const NOTABLE_LIGHT_CHANGE = 0.1;
 const LOW_DISK_GB = 2;
 
@@ -68,7 +69,7 @@ function show(health) {
 function showLost() {
   chip("devices", "No connection", "bad");
   for (const id of ["light", "white", "disk"]) chip(id, "");
-  say($("trouble"), "The scanner's computer does not answer, so this page may be out of date. It keeps trying.");
+  say($("trouble"), LOST);
 }
 
 on(["health", "connected"], () => (state.connected ? show(state.health) : showLost()));

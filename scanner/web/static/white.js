@@ -60,8 +60,8 @@ function showDialog() {
   const mustWait = (kind) => Boolean(scan) && kind !== "panel";
   for (const { value, parentElement } of kinds)
     say(parentElement.querySelector("small"), mustWait(value) ? "Not while a scan runs." : HINTS[value]);
-  const wait = scan && `Wait: ${called(scan)} is being scanned. Cover nothing until it ends, or pause it first.`;
-  say($("white-wait"), wait);
+  const advice = "Cover nothing until it ends, or pause it first.";
+  say($("white-wait"), scan && `Wait: ${called(scan)} is being scanned. ${advice}`);
   $("take-white").disabled = mustWait(kinds.value);
   $("take-white").textContent = scan && !mustWait(kinds.value) ? "Take it afterwards" : "Take it now";
 }
