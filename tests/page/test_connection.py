@@ -28,13 +28,14 @@ def test_a_scan_and_its_queue_outlive_a_kill_say_so_and_never_splice_two_plots(o
     finally:
         controls.change(scene_seed=0)
 
+    (told,) = daemon.scan(first)["interruptions"]
+    assert "crash" in told and f"{before.done.sum()} of 80 pixels" in told
     with open_page(first) as page:
-        expect(page.locator("#guide")).to_contain_text("scene differs")
-        page.get_by_role("button", name="Resume Scan").click()
-        (told,) = daemon.wait_state(first, "done")["interruptions"]
-        assert "crash" in told and f"{before.done.sum()} of 80 pixels" in told
-        expect(page.locator("#verdict")).to_be_visible()
         expect(page.get_by_text(told)).to_be_visible()
+        expect(page.locator("#guide")).to_contain_text("scene differs")
+        with page.expect_response("**/resume?*"):
+            page.get_by_role("button", name="Resume Scan").click()
+    assert daemon.wait_done(first)["interruptions"] == [told]
     assert daemon.wait_done(second)["interruptions"] == []
     assert before.lost_or_changed(daemon.folder(first)) == 0
     resumed, calm = (error_from_scene(daemon.folder(scan)) for scan in (first, second))

@@ -42,8 +42,11 @@ def test_the_whole_job_from_start_to_envi(open_page, field_daemon, tmp_path):
         on_disk = daemon.scan(scan_id)["pixels_done"]
         assert 0 < on_disk < 192
         until(lambda: painted(page, "live") == on_disk)
-        press(page, "Resume")
+        with page.expect_response("**/resume?*"):
+            press(page, "Resume")
+        page.goto("about:blank")  # a scan does not depend on the page
         verdict = daemon.wait_state(scan_id, "done")["verdict"]
+        page.go_back()
         expect(page.locator("#verdict")).to_contain_text(verdict["summary"])
         until(lambda: page.locator("#restored").is_visible() and painted(page, "restored") == 192)
 
