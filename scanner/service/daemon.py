@@ -134,7 +134,7 @@ class ScanService:
             devices=devices,
             worker=worker,
             running=running.id if running else None,
-            waiting=next((scan.id for scan in scans if scan.waits_for_user), None),
+            waiting=self.queue.first_waiting(),
             queued=sum(scan.state == "queued" for scan in scans),
             light=running.light if running else None,
             last_white=white,

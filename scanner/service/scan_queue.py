@@ -133,6 +133,11 @@ class ScanQueue:
             self._hand_over_hold(scan_id, "deleted")
             log.info("Scan %s was moved to the trash.", scan_id)
 
+    def first_waiting(self) -> str | None:
+        """Return the scan to see to first. Moving on to the next plot comes after any work at this one."""
+        waiting = [scan for scan in self._scans.active() if scan.waits_for_user]
+        return min(waiting, key=lambda scan: scan.need == "next_plot").id if waiting else None
+
     def follow_folders(self) -> None:
         """List the scans that were copied into the data folder, and drop those that were moved out."""
         new, gone = self._scans.changed_folders()

@@ -130,6 +130,15 @@ def test_a_stop_holds_the_next_scan_only_if_asked_to(bench, state, hold_queue, n
     assert bench.states() == [state, next_state]
 
 
+def test_work_at_this_plot_is_asked_for_before_the_move_to_the_next(bench):
+    older, newer = bench.add(), bench.add()
+    bench.queue.stop(newer, "paused", hold_queue=True)
+    assert bench.queue.first_waiting() == older
+    bench.queue.resume(newer)
+    bench.run("closing white")
+    assert bench.queue.first_waiting() == newer
+
+
 def test_only_the_white_that_was_asked_for_ends_the_question(bench):
     first, _ = bench.add(), bench.add()
     bench.run("no white")
