@@ -100,7 +100,7 @@ class View:
             moments = min(1 + int((end_s - start_s) / samples / _MOMENT_S), _MOST_MOMENTS)
             times_s = start_s + (end_s - start_s) * (np.arange(samples * moments) + 0.5) / (samples * moments)
             # A leaf is far larger than the spread of the colours, so it moves alike in every band.
-            places_deg = np.repeat(u_deg[:, 0] + 1j * v_deg[:, 0], moments)
+            places_deg = (u_deg[:, 0] + 1j * v_deg[:, 0]).repeat(moments)
             sway_deg = self._wind.displacement_deg(places_deg, times_s).reshape(samples, moments, 1)
             swayed_deg = u_deg[:, None] + sway_deg.real, v_deg[:, None] + sway_deg.imag
             crop = picture.reflectance(*swayed_deg, self.scene.every_band).mean(axis=1)

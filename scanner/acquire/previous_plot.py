@@ -40,12 +40,8 @@ def same_scene_as(raw: RawScan, plot: str, references: References) -> str | None
 def _channels(raw: RawScan, cells: Array) -> Array:
     """Return the logarithms of these cells' visible and infrared counts, at the shortest exposure."""
     detector = Detector(raw.spectrometer_info, raw.corrections.dark)
-    counts = raw.cell_counts[0, cells[:, 0], cells[:, 1]]
-    exposures_ms = np.full(len(counts), raw.header.exposures_ms[0])
-    offset = detector.offsets(counts[:, detector.masked], exposures_ms).mean(keepdims=True)
-    signal = (
-        detector.signal(counts[:, detector.broad], exposures_ms, offset, detector.broad) * exposures_ms[0]
-    )
+    exposure_ms, counts = raw.header.exposures_ms[0], raw.cell_counts[0, cells[:, 0], cells[:, 1]]
+    signal = detector.signal_of_run(counts, exposure_ms, detector.broad) * exposure_ms
     broad = detector.broad_means(np.nan_to_num(signal, nan=detector.info.saturation_counts))
     halves = broad.reshape(len(broad), 2, -1).mean(axis=2)
     return np.asarray(np.log(np.maximum(halves, _FAINTEST_COUNTS)))

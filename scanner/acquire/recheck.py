@@ -1,5 +1,6 @@
 """Look again where stored frames looked, to see whether the scene and the white still agree with them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ _FIRST_FRAMES, _SCATTERED_FRAMES, _FEW_FRAMES, _CANDIDATES = 32, 48, 8, 64
 _FRAMES_APART = 4  # nearer ones show much the same, and would agree by chance together
 _TOLERANCE, _COLOUR_TOLERANCE, _LEVEL_TOLERANCE, _SIGMAS = 0.04, 0.03, 0.03, 4.0
 _MATCHING_SHARE, _LEAST_CORRELATION = 0.8, 0.65
-_GAUSS_POINTS = np.array([-1, 1]) / np.sqrt(3)  # two looks there give the mean along a smear
+_GAUSS_POINTS = (-0.289, 0.289)  # of a smear, from its middle; two looks there give the mean along it
 _MISTIMED_SHARE = 0.15  # of the difference between those two: one sigma of a sweep's pointing
 _SAME_LIGHT_S = 0.8  # after a white; the light goes on changing as it did for this long
 _CLIPPING_SHARE = 0.9  # of full scale, above the dark level
@@ -32,7 +33,8 @@ class Landmarks(NamedTuple):
     read_noise: float
 
     def take(self, index: Array) -> Landmarks:
-        return Landmarks(*(each[index] for each in self[:-1]), self.read_noise)
+        records, signals, whites, light_doubt, ceilings = (each[index] for each in self[:-1])
+        return Landmarks(records, signals, whites, light_doubt, ceilings, self.read_noise)
 
 
 class Recheck(NamedTuple):
@@ -83,6 +85,7 @@ class Recheck(NamedTuple):
         before, now = (np.maximum(each[known].mean(axis=1), 1e-4) for each in (self.before, self.now))
         changes, noise = np.log(now / before), self.variance[known].mean(axis=1) / before / now
         sigma = np.sqrt(max(noise.mean(), changes.var() * len(now) / max(len(now) - 1, 1)) / len(now))
+        sigma = math.hypot(sigma, self.dark_sigma.mean() * np.mean(1 / now))
         allowed = _LEVEL_TOLERANCE + self.then.light_doubt[known].mean() + (_SIGMAS - 1) * sigma
         return bool(abs(changes.mean()) > allowed)
 
@@ -140,33 +143,27 @@ def recheck(probe: Probe, then: Landmarks, white: Reading) -> Recheck:
     detector, records = probe.detector, then.records
     exposure_ms = probe.possible_ms(LOOK_SHARE * white.exposure_ms)
     brighter = probe.broad(white) / then.whites
-    looks = []
-    for record, gain, ceiling in zip(records, brighter, then.ceilings, strict=True):
-        smear_deg = np.diff(record["turn_deg"], axis=0)[0] / 2
-        seen = []
-        for share in _GAUSS_POINTS if smear_deg.any() else [0]:
-            probe.turn(record["angles_deg"] + share * smear_deg, exposure_ms)
-            signal = probe.signal(probe.expose(exposure_ms)[0], detector.broad)
-            seen.append(
-                detector.broad_means(np.fmin(signal / np.repeat(gain, detector.broad_widths), ceiling))
-            )
-        looks.append((seen[0], seen[-1]))
-    first, second = np.moveaxis(np.array(looks), 1, 0)
-    per_ms = np.hypot(1 / records["exposure_ms"][:, None], 1 / exposure_ms / brighter)
-    variance = (then.read_noise * per_ms) ** 2 / detector.broad_widths + (
-        _MISTIMED_SHARE * (first - second)
-    ) ** 2
-    # The dark offset comes from the few masked pixels, averaged over at least these frames.
-    dark_sigma = then.read_noise * per_ms / np.sqrt(max(detector.masked.size, 2) * len(records)) / then.whites
-    now, whites = (first + second) / 2, then.whites
-    return Recheck(
-        then,
-        then.signals / whites,
-        now / whites,
-        variance / whites**2,
-        dark_sigma.mean(axis=0),
-        detector.broad_nm,
+    smears_deg: Array = records["turn_deg"][:, 1] - records["turn_deg"][:, 0]
+    counts, pairs = [], []
+    for middle_deg, smear_deg in zip(records["angles_deg"], smears_deg, strict=True):
+        shares = _GAUSS_POINTS if smear_deg.any() else (0.0,)
+        for share in shares:
+            probe.turn(middle_deg + share * smear_deg, exposure_ms)
+            counts.append(probe.expose(exposure_ms)[0].counts)
+        pairs.append((len(counts) - len(shares), len(counts) - 1))
+    gains = np.repeat(brighter, detector.broad_widths, axis=1)
+    signals = np.nan_to_num(detector.signal_of_run(np.array(counts), exposure_ms, detector.broad), nan=np.inf)
+    first, second = (
+        detector.broad_means(np.fmin(signals[each] / gains, then.ceilings)) / then.whites
+        for each in np.transpose(pairs)
     )
+    then_ms: Array = records["exposure_ms"][:, None]
+    read_noise: Array = then.read_noise * np.hypot(1 / then_ms, 1 / exposure_ms / brighter) / then.whites
+    variance = read_noise**2 / detector.broad_widths + (_MISTIMED_SHARE * (first - second)) ** 2
+    # The dark offset comes from the few masked pixels, averaged over at least these frames.
+    dark_sigma = read_noise.mean(axis=0) / math.sqrt(max(detector.masked.size, 2) * len(records))
+    before, now = then.signals / then.whites, (first + second) / 2
+    return Recheck(then, before, now, variance, dark_sigma, detector.broad_nm)
 
 
 def _landmarks(raw: RawScan, frames: Array, signals: Signals | None = None) -> Landmarks:
@@ -187,7 +184,9 @@ def _broad_whites(signals: Signals, whites: Array) -> Array:
 
 
 def _white_before(raw: RawScan, frames: Array) -> Array:
-    return np.asarray(np.maximum(np.searchsorted(raw.whites["time_s"], frames["time_s"]) - 1, 0))
+    whites_s, times_s = raw.whites["time_s"], frames["time_s"]
+    following = np.searchsorted(whites_s, times_s)
+    return np.maximum(following - 1, 0)
 
 
 def _light_doubt(raw: RawScan, signals: Signals, frames: Array) -> Array:
@@ -195,7 +194,8 @@ def _light_doubt(raw: RawScan, signals: Signals, frames: Array) -> Array:
     doubts, whites = np.full(len(frames), np.inf), raw.whites
     if raw.header.request.white != "panel" or not len(frames):
         return doubts
-    opening = whites[whites["time_s"] < frames["time_s"][0]][-3:]
+    earlier: Array = whites["time_s"] < frames["time_s"][0]
+    opening = whites[earlier][-3:]
     if len(opening) > 1 and np.all(opening["segment"] == frames["segment"][0]):
         first, last = _broad_whites(signals, opening[[0, -1]]).sum(axis=1)
         rate = abs(np.log(last / first)) / np.ptp(opening["time_s"])
@@ -210,7 +210,8 @@ def _clearest(raw: RawScan) -> Array:
     chosen_ms = planned_ms[planned_ms <= 2 * raw.whites["exposure_ms"].max(initial=0)].max(
         initial=planned_ms[0]
     )
-    return np.asarray(raw.scene[raw.scene["exposure_ms"] == chosen_ms])
+    is_chosen: Array = raw.scene["exposure_ms"] == float(chosen_ms)
+    return np.compress(is_chosen, raw.scene)
 
 
 def _spread(frames: Array, count: int) -> Array:

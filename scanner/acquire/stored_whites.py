@@ -36,7 +36,8 @@ class StoredWhites:
         self._can_home = config.motors.home_switches
         stored = references.white(probe.detector.info.serial_number, "hand" if mode == "hand" else None)
         if stored is None:
-            raise NeedsUser(f"No white is stored. {_TAKE_ONE[mode]}, then resume.", _NEEDS[mode])
+            kind = "hand-held white" if mode == "hand" else "white"
+            raise NeedsUser(f"No {kind} is stored. {_TAKE_ONE[mode]}, then resume.", _NEEDS[mode])
         self.stored, self.white = stored, stored_readings(probe, stored)[-1]
         age_s = stored.summary.age_s(probe.rig.clock.utc())
         is_stale = age_s > config.light.max_white_age_s

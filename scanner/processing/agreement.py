@@ -46,7 +46,9 @@ class Agreement:
 
         def pooled(values: Array) -> Array:
             """Give a channel no value where one of its own bands has none."""
-            return np.where(np.isnan(values) @ channels > 0, np.nan, np.nan_to_num(values) @ channels)
+            sums: Array = np.nan_to_num(values) @ channels
+            sums[np.isnan(values) @ channels > 0] = np.nan
+            return sums
 
         noise = np.nan_to_num(crossings.variance) @ channels**2
         difference = pooled(crossings.values - crossings.tie_values)
@@ -81,9 +83,9 @@ class Agreement:
     @cached_property
     def variance(self) -> Array:
         least, more = self._least_sway**2, self.sway**2 - self._least_sway**2
-        return np.where(
-            self.known, self._noise + (_TAILS**2 * least + _WINDY_TAILS**2 * more) * self._detail, np.inf
-        )
+        variance: Array = self._noise + (_TAILS**2 * least + _WINDY_TAILS**2 * more) * self._detail
+        variance[~self.known] = np.inf
+        return variance
 
     @cached_property
     def sigmas(self) -> Array:
@@ -134,7 +136,8 @@ class Agreement:
             uniform_filter1d(each, _GUST_CROSSINGS) for each in (excess, detail)
         )
         overall = max(excess.sum() / detail.sum(), 0)
-        return np.asarray(np.sqrt(np.maximum(excess_in_gust / detail_in_gust, overall)))
+        sways: Array = (excess_in_gust / detail_in_gust).clip(overall) ** 0.5
+        return sways
 
     def repeatability(self, among: Array) -> float:
         """Return one look's rms error in brightness, as a share of the mean brightness."""

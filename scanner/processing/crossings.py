@@ -47,15 +47,15 @@ class Crossings:
     def take(self, index: Array) -> Crossings:
         return Crossings(*(getattr(self, each.name)[index] for each in fields(self)))
 
-    def divided(self, light: Array, tie_light: Array | float = 1.0) -> Crossings:
+    def divided(self, light: Array, tie_light: Array) -> Crossings:
         """Divide each of the two values by its own (crossing, broad band) light."""
-        return replace(
-            self,
-            values=self.values / light,
-            tie_values=self.tie_values / tie_light,
-            variance=self.variance * (light**-2 + np.power(tie_light, -2)) / 2,
-            steps=self.steps / light[:, None],
+        values, tie_values, steps = (
+            self.values / light,
+            self.tie_values / tie_light,
+            self.steps / light[:, None],
         )
+        variance = self.variance * (light**-2 + tie_light**-2) / 2
+        return replace(self, values=values, tie_values=tie_values, variance=variance, steps=steps)
 
 
 def closing_ties(raw: RawScan) -> Array:
@@ -64,7 +64,8 @@ def closing_ties(raw: RawScan) -> Array:
     ties = raw.ties[np.isin(raw.ties["segment"], last)]
     if not len(raw.scene) or raw.scene["segment"][-1] > max(last, default=-1):
         return np.asarray(ties[:0])
-    return np.asarray(ties[(ties["time_s"] > raw.scene["time_s"][0]) & raw.in_steady_light(ties)])
+    is_closing: Array = ties["time_s"] > raw.scene["time_s"][0]
+    return np.compress(is_closing & raw.in_steady_light(ties), ties)
 
 
 def find_crossings(radiometry: Radiometry, ties: Array) -> Crossings:
@@ -159,11 +160,10 @@ def _interpolated(frames: _Looks, exposures_s: Array, downward: bool) -> _Looks:
     rise = values[second] - values[first]
     share = np.clip((cells - along[first]) / move, 0, 1)[:, None]
     # Slopes are for one move. At a turn the neighbours lie behind, so the span is kept from shrinking.
-    spans = [
-        np.maximum((along[to] - along[since]) / move, 1) for since, to in ((before, second), (first, after))
-    ]
-    leaving = (values[second] - values[before]) / spans[0][:, None]
-    arriving = (values[after] - values[first]) / spans[1][:, None]
+    leaving, arriving = (
+        (values[to] - values[since]) / ((along[to] - along[since]) / move).clip(1)[:, None]
+        for since, to in ((before, second), (first, after))
+    )
     bow = (1 - share) * (leaving - rise) - share * (arriving - rise)
     seen = values[first] + share * rise + share * (1 - share) * bow - (arriving - leaving) / 24
     looks = frames.take(first)._replace(values=seen)

@@ -1,5 +1,6 @@
 """From the detector's counts to a linear signal per millisecond, with the dark taken off."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,7 +21,8 @@ _DIMMEST_WHITE, _WHITE_COLOUR = 0.8, 1.25  # a cloud's shade tints a white by le
 def looks_white(shares: Array, dimmest: float = _DIMMEST_WHITE) -> Array:
     """Return whether (..., broad band) shares of the white are that white itself, as no crop or soil is."""
     least, most = shares.min(axis=-1), shares.max(axis=-1)
-    return np.asarray((least > dimmest) & (most < _WHITE_COLOUR * least))
+    is_white: Array = (least > dimmest) & (most < _WHITE_COLOUR * least)
+    return is_white
 
 
 class Detector:
@@ -67,6 +69,12 @@ class Detector:
         lit /= polynomial.polyval(lit, self._nonlinearity) * exposures_ms[:, None]
         lit[counts >= SATURATED_SHARE * self.info.saturation_counts] = np.nan
         return np.asarray(lit)
+
+    def signal_of_run(self, counts: Array, exposure_ms: float, pixels: slice) -> Array:
+        """Return that of whole frames (frame, pixel) taken in one go, which share their dark offset."""
+        exposures_ms = np.full(len(counts), exposure_ms, np.float32)
+        offset = self.offsets(counts[:, self.masked], exposures_ms).mean(keepdims=True)
+        return self.signal(counts[:, pixels], exposures_ms, offset, pixels)
 
     def broad_means(self, values: Array) -> Array:
         """Average the last axis, which covers the pixels `broad`, into a few broad bands."""
@@ -125,7 +133,8 @@ class Signals:
         frames, per_ms = np.bincount(self._mean_of), shares / records["exposure_ms"]
         weights = np.bincount(self._mean_of[self._places(records)], per_ms, len(frames))
         stored = (per_ms.sum() * self.stored_dark_noise) ** 2 / max(self.detector.masked.size, 1)
-        return float(np.sqrt(self.offset_noise**2 * np.sum(weights**2 / np.maximum(frames, 1)) + stored))
+        own = float(weights**2 @ (1 / frames.clip(1)))
+        return math.sqrt(self.offset_noise**2 * own + stored)
 
     def of(self, records: Array, pixels: slice) -> Array:
         offsets = self._offsets[self._places(records)]
@@ -140,9 +149,7 @@ class Signals:
                 f"That white is from spectrometer {summary.spectrometer}, and the scan from "
                 f"{detector.info.serial_number}. A white holds for one spectrometer only."
             )
-        exposures_ms = np.full(len(white.counts), summary.exposure_ms, np.float32)
-        offset = detector.offsets(white.counts[:, detector.masked], exposures_ms).mean(keepdims=True)
-        return detector.signal(white.counts[:, pixels], exposures_ms, offset, pixels)
+        return detector.signal_of_run(white.counts, summary.exposure_ms, pixels)
 
     def broad(self, records: Array) -> Array:
         return self.detector.broad_means(self.of(records, self.detector.broad))
@@ -153,7 +160,8 @@ def _blocks(records: Array, was_stored: Array) -> Iterator[Array]:
     for segment in np.unique(records["segment"]):
         in_segment = records["segment"] == segment
         stored, own = np.flatnonzero(in_segment & was_stored), np.flatnonzero(in_segment & ~was_stored)
-        count = 1 + int(np.ptp(records["time_s"][own]) // _DARK_BLOCK_S) if own.size else 1
+        times_s: Array = records["time_s"][own]
+        count = 1 + int((times_s[-1] - times_s[0]) // _DARK_BLOCK_S) if own.size else 1
         yield from (each for each in (stored, *np.array_split(own, count)) if each.size)
 
 

@@ -69,7 +69,8 @@ def fit_light(
     fastest = _DRIFT_RATE if only_drifts else _CLOUD_RATE
     rates, weights = np.full(len(gaps_s), min(_FIRST_RATE, fastest)), 1 / variance
     for _ in range(_ROUNDS):
-        prior = np.where(paused, _ACROSS_A_PAUSE, np.minimum(rates * gaps_s, _ACROSS_A_PAUSE))
+        prior: Array = (rates * gaps_s).clip(0, _ACROSS_A_PAUSE)
+        prior[paused] = _ACROSS_A_PAUSE
         weighted = design.T * weights
         precision = weighted @ design + changes.T / prior @ changes + 1e8 * np.outer(anchor, anchor)
         covariance = np.linalg.inv(precision)
@@ -87,14 +88,17 @@ def fit_light(
     sigma = np.sqrt(covariance.diagonal())
     if not np.any(np.abs(level) > np.maximum(_SMALLEST_CHANGE, _SIGMAS * sigma)):
         return None
-    steps = np.pad(np.diff(level) * ~paused, 1)
-    slopes = np.pad(np.diff(level) * ~paused / gaps_s, 1, mode="edge")
-    bends = np.abs(np.diff(slopes)) * np.minimum(
-        *(np.pad(gaps_s, ends, mode="edge") for ends in ((1, 0), (0, 1)))
-    )
-    between = _STEP_SHARE * np.maximum(np.abs(steps[:-1]), np.abs(steps[1:]))
-    sigma = np.hypot(sigma, between + _BEND_SHARE * maximum_filter1d(bends, _BEND_KNOTS))
-    return Light(knots_s, level, _tilt(smoother @ ratios, level, bands_nm), sigma)
+    between = _error_between_knots(np.diff(level) * ~paused, gaps_s)
+    return Light(knots_s, level, _tilt(smoother @ ratios, level, bands_nm), np.hypot(sigma, between))
+
+
+def _error_between_knots(steps: Array, gaps_s: Array) -> Array:
+    """Return, for each knot, one sigma of drawing L straight on either side of it."""
+    sizes, slopes, spans_s = (np.pad(each, 1, mode="edge") for each in (abs(steps), steps / gaps_s, gaps_s))
+    larger: Array = np.maximum(sizes[:-1], sizes[1:])
+    shorter_s: Array = np.minimum(spans_s[:-1], spans_s[1:])
+    bends: Array = maximum_filter1d(abs(np.diff(slopes)) * shorter_s, _BEND_KNOTS)
+    return _STEP_SHARE * larger + _BEND_SHARE * bends
 
 
 def _log_ratios(shifts: Array) -> Array:

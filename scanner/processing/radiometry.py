@@ -31,7 +31,7 @@ class FlatField:
 
     def in_broad_bands(self, directions_deg: Array) -> Array:
         gains = self._between(directions_deg)
-        return np.where(np.isnan(gains), self._nearest(directions_deg), gains)
+        return np.asarray(np.where(np.isnan(gains), self._nearest(directions_deg), gains))
 
 
 def panel_table(path: Path | None) -> Array:

@@ -146,7 +146,7 @@ class _Check:
             weights = 1 / agreement.variance[opening, BRIGHTNESS]
             own = crossings.take(opening)
             light[opening] = daylight_between(own.values, own.tie_values, own.time_s, self._bands_nm, weights)
-            self._crossings = crossings.divided(light)
+            self._crossings = crossings.divided(light, np.ones_like(light))
 
     def _outshining(self, agreement: Agreement, pixels: Array, disagreeing: Array) -> Array:
         """Mark the runs that are brighter than the ties. A shadow may lie there now, and spoil a retake."""
@@ -155,7 +155,8 @@ class _Check:
         clear_in_run, brighter = (
             np.bincount(runs, each, count + 1) for each in (clear, clear & (sigmas > 0))
         )
-        return np.asarray((brighter > np.maximum(_BRIGHTER_SHARE * clear_in_run, 1))[runs] & disagreeing)
+        outshines: Array = (brighter > 1) & (brighter > _BRIGHTER_SHARE * clear_in_run)
+        return outshines.take(runs) & disagreeing
 
     def _frames_around(self, pixels: Array, marked: Array) -> Array:
         """Mark the scene's frames next in time to a marked crossing, within one pass over the rows."""
@@ -163,7 +164,7 @@ class _Check:
         ties_before = np.searchsorted(self._raw.ties["time_s"], scene["time_s"])
         starts = (np.diff(scene["row"], prepend=0) < 0) | (np.diff(ties_before, prepend=0) > 0)
         passes = np.cumsum(starts)
-        crossed_pass = passes[np.searchsorted(scene["time_s"], crossed_s)]
+        crossed_pass = passes[scene["time_s"].searchsorted(crossed_s)]
         after = np.searchsorted(crossed_s, scene["time_s"])
         beside = np.clip([after - 1, after], 0, len(pixels) - 1)
         return np.asarray(np.any(marked[beside] & (crossed_pass[beside] == passes), axis=0))

@@ -12,7 +12,6 @@ from hscube.bands import bin_bands
 from hscube.crop import crop_scene
 from hscube.cube import Flag
 from hscube.formats import write_cube
-from scanner.analysis import analyse
 from scanner.cli.main import run
 from scanner.devices import DeviceError
 from scanner.geometry import plan_scan
