@@ -15,7 +15,7 @@ MAX_NOISE = 0.015  # in such a band: a third of a leaf's red reflectance
 MIN_SIGNAL_TO_NOISE = 3.0
 MAX_BLIND_SHARE = 0.05  # of the core bands
 MAX_UNWATCHED_DRIFT = 0.10  # between successive whites, as HYPSTAR allows
-NOTABLE_SWAY = 0.1  # pixels
+NOTABLE_SWAY = 0.2  # pixels
 _TAKE_WHITE = "(Take white on the page, or `hsscan white --kind {}`)"
 CORE_NM = (450.0, 850.0)  # beyond these a silicon detector is always dim
 

@@ -27,7 +27,7 @@ from scanner.store import Header
 
 # Smooth waves cannot draw a glint without ringing, so it and its rim stay as they were measured.
 _UNUSABLE = FlagBits(Flag.SATURATED | Flag.NO_WHITE | Flag.GLINT)
-_SHARPENED = 1.25  # the solver takes sway for detail, and sharpens it; measured in simulated wind
+_SHARPENED = 1.15  # the solver takes sway for detail, and sharpens it; measured in simulated wind
 _GLINT_RIM = np.ones((3, 3), bool)
 
 

@@ -21,7 +21,7 @@ from scanner.store import RawScan
 # Sways are in pixels. The first is that of a sweep in still air, whose beam is one pixel wide.
 _SWEPT_SWAY, _STEPPED_SWAY, _NARROWEST_BEAM = 0.13, 0.03, 0.25
 _KNOWN_SWAY = {"sweep": 2.0, "step": 0.5}  # times those; the sampling error has this much in it already
-_FEW_CROSSINGS = 3.5  # over the root of their number: one sigma of the squared sway, as a share of it
+_FEW_CROSSINGS, _SWAY_MARGIN = 25, 1.1  # set so that 3 sigma hold 99% of pixels in simulated wind
 _MAX_SWAY = 0.65  # beyond this, two looks at a canopy have little in common
 _MAX_LIGHT_SIGMA = 0.05
 _BLIND_S = 1.0  # from the last sure reading of a hand-held white to the first tie
@@ -98,19 +98,24 @@ class _Check:
         can_be_mended = repeats and not is_white and not (light and light.anchor_sigma > _MAX_LIGHT_SIGMA / 2)
         outshining = self._frames_around(pixels, self._outshining(agreement, pixels, disagreeing))
         kept = pixels[~disagreeing] if repeats else pixels
-        squares = agreement.sway_over_time(kept) ** 2 - (_KNOWN_SWAY[raw.header.mode] * self._usual_sway) ** 2
-        squares *= 1 + _FEW_CROSSINGS / np.sqrt(len(kept))
+        sway = self._unexplained_sway(agreement.sway_over_time(kept))
         return SelfCheck(
             crossings=len(pixels),
             time_s=times_s,
             doubts=doubted * FlagBits(Flag.UNCONFIRMED) | unsure * FlagBits(Flag.UNSTEADY_LIGHT),
             worth_retaking=(doubted | unsure) & ~outshining & can_be_mended,
-            sway=np.interp(times_s, crossings.time_s[kept], np.sqrt(squares.clip(0))),
+            sway=np.interp(times_s, crossings.time_s[kept], sway),
             light=light,
             repeatability=agreement.repeatability(kept),
             scene_repeats=bool(repeats),
             scene_is_white=is_white,
         )
+
+    def _unexplained_sway(self, sway: Array) -> Array:
+        """Take off what the sampling error allows for. Few crossings may have missed some, so err high."""
+        known = _KNOWN_SWAY[self._raw.header.mode] * self._usual_sway
+        squares = sway**2 * (1 + _FEW_CROSSINGS / len(sway)) - known**2
+        return _SWAY_MARGIN * np.sqrt(squares.clip(0))
 
     def _disagreements(self, crossings: Crossings) -> int:
         """Count those that show in the order of either look's time."""

@@ -174,10 +174,10 @@ def test_a_short_cloud_between_two_whites_is_measured_again(field, calm, asked):
 
 def test_a_shadow_that_comes_to_stay_on_the_plot_is_not_measured_in(field, calm):
     rig = field()
-    # It crosses in hours, and so lies on the lower right.
-    band = partial(rig.controls.change, shadows=[("plot", -70_000, 1e5, 0.4, 2.0, -45)])
-    label, is_right = outcome(rig.scan(**STEP, control=Timeline(rig, (41, band))), calm)
-    assert label != "good" and is_right
+    # It takes a day to cross, and so lies on the middle rows.
+    band = partial(rig.controls.change, shadows=[("plot", -50_000, 1e5, 0.4, 0.8, 90)])
+    label, is_right = outcome(rig.scan(**STEP, control=Timeline(rig, (38, band))), calm)
+    assert (label, is_right) == ("unconfirmed_pixels", True)
 
 
 def test_swaying_leaves_widen_sigma_as_far_as_they_add_error(field, calm):

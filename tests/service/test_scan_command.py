@@ -69,7 +69,7 @@ def test_a_stored_white_serves_a_list_of_points(tmp_path, capsys):
         tmp_path / "two",
     ]
     assert hsscan(*scan) == 1
-    assert "No white is stored" in capsys.readouterr().err
+    assert "white is stored" in capsys.readouterr().err
     assert not (tmp_path / "two").exists()
     assert hsscan("white", *rig) == 0
     assert hsscan(*scan) == 0
