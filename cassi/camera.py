@@ -108,7 +108,9 @@ def sensor_response(sensor: str, wavelengths_nm: Array) -> Array:
         raise InputError(f"The response must be mono, rgb or a table file, but {sensor} is not a file.")
     curves = read_spectra(sensor).values()
     if len({tuple(curve.wavelengths_nm) for curve in curves}) > 1:
-        raise InputError(f"{sensor} has an empty cell. Every colour needs a number in every row.")
+        raise InputError(
+            f"{sensor} has an empty cell. Every colour needs a number in every row: 0 where it is blind."
+        )
     # Nothing is known beyond the table's ends, so the sensor is taken to be blind there.
     response = np.array([np.interp(wavelengths_nm, *curve, 0, 0) for curve in curves])
     if len(response) > MAX_COLOURS:

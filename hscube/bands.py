@@ -1,17 +1,15 @@
 """Wavelength axes, and means over stretches of them."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from hscube import header_fields
 from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.errors import InputError
-from hscube.text import read_text
 
 WAVELENGTH_LIMITS_NM = (100.0, 20_000.0)
 MAX_BANDS = 100_000
@@ -47,23 +45,6 @@ def nanometres(wavelengths: Array) -> Array:
     if (outside := ~((nm >= low) & (nm <= high))).any():
         raise InputError(f"The wavelength {given[outside][0]:g} is outside {low:g}-{high:g} nm.")
     return nm
-
-
-def parse_wavelengths(text: str) -> Array:
-    """Read a `--wavelengths` option: FIRST:LAST:STEP, a list with commas, or a file of numbers, in nm."""
-    listed = text if re.fullmatch(r"[\d\s.,:]*", text) else read_text(Path(text))
-    try:
-        if ":" not in listed:
-            return nanometres(np.array(re.split(r"[\s,;]+", listed.strip(" ,;\r\n\t")), dtype=float))
-        first, last, step = map(float, listed.split(":"))
-        if not (step > 0 and 0 <= (last - first) / step < MAX_BANDS):
-            raise ValueError(f"the range must rise, in fewer than {MAX_BANDS:,} steps")
-    except ValueError as error:
-        raise InputError(
-            f"Cannot read the wavelengths: {str(error).rstrip('.')}. Give FIRST:LAST:STEP as in 400:700:10, "
-            "a list as in 450,550.5,650, or a file of such numbers."
-        ) from error
-    return nanometres(np.arange(first, last + step / 1e6, step))
 
 
 def span(wavelengths_nm: Array) -> str:
@@ -173,17 +154,20 @@ def crop_bands(cube: Cube, low_nm: float, high_nm: float) -> Cube:
     kept = np.flatnonzero((cube.bands_nm >= low_nm) & (cube.bands_nm <= high_nm))
     if not kept.size:
         raise InputError(f"No band lies in {low_nm:g}-{high_nm:g} nm: the cube has {span(cube.bands_nm)}.")
-    return cube.select(bands=slice(kept[0], kept[-1] + 1))
+    attrs = header_fields.for_bands(cube.attrs, cube.bands_nm.size, kept.tolist())
+    return replace(cube.select(bands=slice(kept[0], kept[-1] + 1)), attrs=attrs)
 
 
 def bin_bands(cube: Cube, width_nm: float) -> Cube:
     """Average the bands in steps of `width_nm`. Each new band lies at the mean wavelength of its own."""
     if not 0 < width_nm < np.inf:
         raise InputError(f"The bin width must be above 0 nm, and is {width_nm:g}.")
-    _, starts = np.unique(np.floor(cube.bands_nm / width_nm + 1e-9), return_index=True)
+    steps = np.floor(cube.bands_nm / width_nm + 1e-9)
+    _, starts, bin_of_band = np.unique(steps, return_index=True, return_inverse=True)
     windows = [
         _Window(slice(start, end), np.full(end - start, 1 / (end - start)))
         for start, end in pairwise([*starts, cube.bands_nm.size])
     ]
     centres_nm = np.array([cube.bands_nm[window.bands].mean() for window in windows])
-    return _window_means(cube, windows, centres_nm).with_attrs({"bin_width_nm": width_nm})
+    attrs = header_fields.for_bins(cube.attrs, bin_of_band.tolist()) | {"bin_width_nm": width_nm}
+    return replace(_window_means(cube, windows, centres_nm), attrs=attrs)

@@ -7,7 +7,12 @@ from hscube.cube import Array
 
 def psnr_by_band(estimate: Array, reference: Array) -> Array:
     """Return each band's PSNR in dB for a peak of 1, leaving out NaN."""
-    return np.asarray(-10 * np.log10(np.nanmean((estimate - reference) ** 2, axis=(0, 1)) + 1e-20))
+    return decibels(np.nanmean((estimate - reference) ** 2, axis=(0, 1)))
+
+
+def decibels(mean_squared_error: Array) -> Array:
+    """Return the PSNR for a peak of 1. With no error at all it is 200 dB."""
+    return np.asarray(-10 * np.log10(mean_squared_error + 1e-20))
 
 
 def psnr(estimate: Array, reference: Array) -> float:
@@ -27,3 +32,10 @@ def nsad(estimate: Array, reference: Array) -> float:
     error = np.abs(estimate - reference)
     known = np.isfinite(error)
     return float(error[known].sum() / np.abs(reference[known]).sum())
+
+
+def spectral_angles_deg(estimate: Array, reference: Array) -> Array:
+    """Return the angle between each two spectra of (pixel, band), and NaN where one is zero."""
+    lengths = np.linalg.norm(estimate, axis=1) * np.linalg.norm(reference, axis=1)
+    cosines = np.einsum("pb,pb->p", estimate, reference) / np.where(lengths > 0, lengths, np.nan)
+    return np.asarray(np.degrees(np.arccos(np.clip(cosines, -1, 1))))

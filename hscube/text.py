@@ -11,20 +11,25 @@ import charset_normalizer
 from hscube.errors import InputError
 
 MAX_TEXT_BYTES = 5_000_000  # fifty times a 3648-pixel spectrum
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """Return a file's text, whatever encoding it was saved in."""
+    text = charset_normalizer.from_bytes(read_small_file(path, max_bytes)).best()
+    if text is None and path.suffix.lower() in _WORKBOOKS:
+        raise InputError(f"{path.name} is a spreadsheet's workbook. Export the sheet as text, such as CSV.")
+    if text is None:
+        raise InputError(f"{path.name} is not text, and not in a binary format that is read here.")
+    return str(text)
+
+
+def read_small_file(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    if (size := path.stat().st_size) > MAX_TEXT_BYTES:
-        raise InputError(
-            f"{path.name} has {size:,} bytes, and the limit for a text file is {MAX_TEXT_BYTES:,}."
-        )
-    text = charset_normalizer.from_path(path).best()
-    if text is None:
-        raise InputError(f"{path.name} is not a text file. From a spreadsheet, save it as CSV.")
-    return str(text)
+    if (size := path.stat().st_size) > max_bytes:
+        raise InputError(f"{path.name} has {size:,} bytes, and the limit for a text file is {max_bytes:,}.")
+    return path.read_bytes()
 
 
 Cell = str | int | float | None

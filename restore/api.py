@@ -94,7 +94,9 @@ def measured_values(cube: Cube) -> Array:
     return np.where(cube.flags & UNMEASURED > 0, np.float32(np.nan), cube.values)
 
 
-def restore_cube(cube: Cube, method: str | None = None, weights: Weights = None) -> Cube:
+def restore_cube(
+    cube: Cube, method: str | None = None, weights: Weights = None, *, keep_defects: bool = False
+) -> Cube:
     """Remove the detector's noise from a cube. The result's `noise` is again one sigma of the whole error.
 
     Its local error is the cube's own plus the denoiser's, and what all pixels share stays. A scan's

@@ -1,8 +1,13 @@
 """HDF5 that opens in xarray and in NeXus viewers."""
 
+import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -12,9 +17,13 @@ from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.error_parts import AXES, ErrorParts
 from hscube.errors import InputError
 from hscube.formats.compression import round_sigma, rounding_of, write_compressed
-from hscube.formats.stored_numbers import Stored, find_cube, find_error_parts, find_wavelengths, plain_attrs
+from hscube.formats.stored_numbers import Stored, Wanted, plain_attrs
+from hscube.formats.variables import Variable, stored_cube
 
 _LAYOUT_ATTRS = ("default", "_NCProperties")
+_EMPTY_AXIS = "netCDF dimension but not a netCDF variable"
+_BAND_AXIS = re.compile(r"(band|wavelength)s?$", re.IGNORECASE)
+_MAX_SPARE_CHUNK_BYTES = 100_000_000
 _CHUNK = (15, 30, 128)  # neighbouring pixels have nearly the same noise, which compresses well
 
 
@@ -93,30 +102,16 @@ def _write_error_parts(file: h5py.File, error: ErrorParts, band_axis: str, compa
             axis.attach_scale(scales[axis_name])
 
 
-def read(path: Path) -> Stored:
-    """Read our own layout, or any file with one three-dimensional dataset."""
+def read(path: Path, wanted: Wanted) -> Stored:
+    """Read our own layout, or another program's HDF5 or netCDF-4."""
+    with path.open("rb") as start:
+        if start.read(3) == b"CDF":
+            raise InputError("It is classic netCDF. Make it netCDF-4 with `nccopy -k nc4`.")
     with h5py.File(path, "r", locking=False) as file:
         _refuse_raw_counts(file, "It holds a scan's raw counts. Give the scan's folder instead.")
-        shapes = dataset_shapes(file)
-        dataset = file[find_cube(shapes)]
-        wavelengths = find_wavelengths(shapes)
-        wavelengths_nm = None if wavelengths is None else np.ravel(file[wavelengths][()])
-        if dataset.attrs.get("add_offset", 0):
-            raise InputError("Its values are packed with an `add_offset`. Save them as floats first.")
-        band_axis = _band_axis(dataset, wavelengths_nm)
-        noise, flags = (
-            np.moveaxis(file[name][()], band_axis, 2) if name in shapes else None
-            for name in ("noise", "flags")
-        )
-        packing = {
-            name: np.ravel(value)[0] for name, value in plain_attrs(dataset.attrs).items() if value != []
-        }
-        no_data = packing.get("_FillValue", packing.get("Data_Ignore_Value"))
-        # The CF conventions multiply by `scale_factor`; NEON's files divide by `Scale_Factor`.
-        scale = 1 / packing["scale_factor"] if "scale_factor" in packing else packing.get("Scale_Factor")
+        stored = stored_cube(variables_of(file), wanted, "error/")
         attrs = {name: value for name, value in plain_attrs(file.attrs).items() if name not in _LAYOUT_ATTRS}
-        numbers, error = np.moveaxis(dataset[()], band_axis, 2), find_error_parts(file, shapes, "error/")
-        return Stored(numbers, wavelengths_nm, noise, flags, attrs, scale, no_data, error)
+        return replace(stored, attrs=attrs)
 
 
 def _refuse_raw_counts(file: h5py.File, reason: str) -> None:
@@ -124,22 +119,50 @@ def _refuse_raw_counts(file: h5py.File, reason: str) -> None:
         raise InputError(reason)
 
 
-def dataset_shapes(file: h5py.File) -> dict[str, tuple[int, ...]]:
-    """Return the shape of every dataset whose numbers lie in this file, by path."""
-    shapes = {}
+def variables_of(file: h5py.File) -> dict[str, Variable]:
+    """Return every dataset whose numbers lie in this file, by path."""
+    variables = {}
 
     def note(name: str, item: object) -> None:
-        if isinstance(item, h5py.Dataset) and item.shape and not (item.external or item.is_virtual):
-            shapes[name] = item.shape
+        if (
+            isinstance(item, h5py.Dataset)
+            and item.shape is not None
+            and not (item.external or item.is_virtual)
+        ):
+            variables[name] = Variable(
+                item.shape,
+                item.dtype,
+                partial(_loaded, item),
+                partial(_attrs, item),
+                partial(_band_axis, item),
+            )
 
     file.visititems(note)
-    return shapes
+    # netCDF keeps a dataset of zeros for each axis that has no coordinates.
+    return {
+        name: each
+        for name, each in variables.items()
+        if len(each.shape) != 1 or _EMPTY_AXIS not in str(file[name].attrs.get("NAME"))
+    }
 
 
-def _band_axis(dataset: h5py.Dataset, wavelengths_nm: Array | None) -> int:
+def _loaded(dataset: h5py.Dataset) -> Array:
+    # HDF5 unpacks a whole chunk, which may be far larger than its dataset.
+    chunk_bytes = math.prod(dataset.chunks or ()) * dataset.dtype.itemsize
+    if chunk_bytes > max(2 * dataset.nbytes, _MAX_SPARE_CHUNK_BYTES):
+        raise InputError(f"`{dataset.name}` has {dataset.nbytes:,} bytes in chunks of {chunk_bytes:,}.")
+    return np.asarray(dataset[()])
+
+
+def _attrs(dataset: h5py.Dataset) -> dict[str, Any]:
+    return {
+        name: dataset.attrs[name] for name in dataset.attrs if not name.endswith("_LIST")
+    }  # links to axes
+
+
+def _band_axis(dataset: h5py.Dataset) -> int | None:
     for index, axis in enumerate(dataset.dims):
-        if any(scale.name.lower().endswith(("band", "wavelength")) for scale in axis.values()):
+        names = [axis.label, *(scale.name for scale in axis.values())]
+        if any(_BAND_AXIS.search(name) for name in names):
             return index
-    if wavelengths_nm is not None and dataset.shape[2] != wavelengths_nm.size == dataset.shape[0]:
-        return 0
-    return 2
+    return None

@@ -2,25 +2,21 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hscube.atomic import replacing
-from hscube.cube import Cube
-from hscube.formats.stored_numbers import (
-    Stored,
-    find_cube,
-    find_error_parts,
-    find_wavelengths,
-    full_scale,
-    plain_attrs,
-)
+from hscube.cube import Array, Cube
+from hscube.formats.stored_numbers import Stored, Wanted, plain_attrs
+from hscube.formats.variables import Variable, Variables, json_attrs, stored_cube
+from hscube.scale import ASSUMED_SCALE, full_scale
 
 _ERROR_PREFIX = "error_"
+_DIMMEST_FULL_SCALE = 0.25  # uint16 that stays below this may as well be reflectance x 10,000, or counts
 
 
 def named_arrays(cube: Cube) -> dict[str, Any]:
@@ -32,16 +28,10 @@ def named_arrays(cube: Cube) -> dict[str, Any]:
     return {name: array for name, array in arrays.items() if array is not None}
 
 
-def from_named_arrays(arrays: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]]) -> Stored:
+def from_named_arrays(variables: Variables, wanted: Wanted) -> Stored:
     """Undo `named_arrays`, also finding a cube and wavelengths that were saved under other names."""
-    name, wavelengths = find_cube(shapes), find_wavelengths(shapes)
-    noise, flags = (
-        arrays[layer] if shapes.get(layer) == shapes[name] else None for layer in ("noise", "flags")
-    )
-    attrs = plain_attrs(json.loads(arrays["attrs"].item())) if "attrs" in shapes else {}
-    wavelengths_nm = np.ravel(arrays[wavelengths]) if wavelengths else None
-    error = find_error_parts(arrays, shapes, _ERROR_PREFIX)
-    return Stored(arrays[name], wavelengths_nm, noise, flags, attrs, error=error)
+    attrs = json_attrs(variables)
+    return replace(stored_cube(variables, wanted, _ERROR_PREFIX), attrs=attrs)
 
 
 def write(path: Path, cube: Cube) -> None:
@@ -49,16 +39,18 @@ def write(path: Path, cube: Cube) -> None:
         np.savez(file, **named_arrays(cube))
 
 
-def read(path: Path) -> Stored:
-    shapes = _declared_shapes(path)
-    with np.load(path, allow_pickle=False) as archive:
-        stored = from_named_arrays(archive, shapes)
-    unsigned = stored.numbers.dtype.kind == "u"
-    return replace(stored, scale=full_scale(stored.numbers.dtype)) if unsigned else stored
+def read(path: Path, wanted: Wanted) -> Stored:
+    """The format's own scale for unsigned integers is their full one, where the numbers bear that out."""
+    stored = from_named_arrays(declared_variables(path), wanted)
+    if stored.numbers.dtype.kind != "u":
+        return stored
+    scale = full_scale(stored.numbers.dtype)
+    doubt = {} if stored.numbers.max(initial=0) > _DIMMEST_FULL_SCALE * scale else {ASSUMED_SCALE: scale}
+    return replace(stored, scale=scale, attrs=stored.attrs | doubt)
 
 
-def _declared_shapes(path: Path) -> dict[str, tuple[int, ...]]:
-    shapes = {}
+def declared_variables(path: Path) -> dict[str, Variable]:
+    variables = {}
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
@@ -68,5 +60,11 @@ def _declared_shapes(path: Path) -> dict[str, tuple[int, ...]]:
                     if first_version
                     else np.lib.format.read_array_header_2_0
                 )
-                shapes[name.removesuffix(".npy")] = header(member)[0]
-    return shapes
+                shape, _, dtype = header(member)
+            variables[name.removesuffix(".npy")] = Variable(shape, dtype, partial(_loaded, path, name))
+    return variables
+
+
+def _loaded(path: Path, name: str) -> Array:
+    with np.load(path, allow_pickle=False) as archive:
+        return np.asarray(archive[name])

@@ -1,7 +1,9 @@
 """Multi-band TIFF, with wavelengths and attributes where GDAL and QGIS look for them."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,7 +12,12 @@ import tifffile
 from hscube.atomic import replacing
 from hscube.cube import Array, Cube
 from hscube.errors import InputError
-from hscube.formats.stored_numbers import Stored, check_size, plain_attrs
+from hscube.formats.envi import described_by
+from hscube.formats.envi_header import Header, data_of, header_of
+from hscube.formats.stored_numbers import Stored, Wanted, check_size, plain_attrs
+from hscube.tables.numbers import is_number, parse_numbers
+from hscube.text import read_small_file
+from hscube.wavelengths import in_nanometres, wavelengths_in_names
 
 _GDAL_METADATA, _GDAL_NODATA = 42112, 42113
 _OUR_ITEM = "hsscan_attributes"
@@ -42,33 +49,99 @@ def write(path: Path, cube: Cube) -> None:
         )
 
 
-def read(path: Path) -> Stored:
+def read(path: Path, wanted: Wanted) -> Stored:
     """Read bands stored as samples of a pixel, as planes or as pages."""
     with tifffile.TiffFile(path) as file:
-        series = file.series[0]
-        check_size(series.shape)
-        numbers = _rows_cols_bands(series.asarray(), series.axes)
-        tags = series.keyframe.tags
-        items = ElementTree.fromstring(tags.valueof(_GDAL_METADATA, "<none/>")).findall("Item")
+        series = _image_series(file)
+        rows, cols = series[0].keyframe.imagelength, series[0].keyframe.imagewidth
+        check_size((rows, cols, sum(each.size for each in series) // (rows * cols)), series[0].dtype)
+        numbers = _stacked(series)
+        tags = series[0].keyframe.tags
+        metadata = _Metadata(numbers.shape[2], tags.valueof(_GDAL_METADATA, "<none/>"), path)
         no_data = float(tags.valueof(_GDAL_NODATA, "nan"))
-
-    def by_band(name: str) -> list[float]:
-        found = [item for item in items if item.get("name", "").lower() == name and item.get("sample")]
-        return [float(item.text or "") for item in sorted(found, key=lambda item: int(item.attrib["sample"]))]
-
-    wavelengths, factors = by_band("wavelength"), set(by_band("scale"))
-    if len(factors) > 1 or any(by_band("offset")):
-        raise InputError(
-            "Its bands have offsets or unequal scales. Apply them with `gdal_translate -unscale`."
-        )
-    ours = next((item.text for item in items if item.get("name") == _OUR_ITEM), None)
-    return Stored(
-        numbers,
-        np.array(wavelengths) if wavelengths else None,
-        attrs=plain_attrs(json.loads(ours or "{}")),
-        scale=1 / factors.pop() if factors else None,
-        no_data=None if np.isnan(no_data) else no_data,
+        labels = (file.imagej_metadata or {}).get("Labels") or [_page_name(each.keyframe) for each in series]
+    nm = wanted.wavelengths_nm if wanted.wavelengths_nm is not None else metadata.wavelengths_nm()
+    if nm is None and len(labels) == numbers.shape[2]:
+        nm = wavelengths_in_names(labels)
+    stored = Stored(numbers, nm, attrs=metadata.attrs, no_data=[] if np.isnan(no_data) else [no_data])
+    return _with_sidecar(
+        stored.with_gains(metadata.numbers("scale", 1), metadata.numbers("offset", 0)), path, wanted
     )
+
+
+class _Metadata:
+    """What GDAL says of each band, in its tag or in an .aux.xml file beside the image."""
+
+    def __init__(self, bands: int, tag: str, path: Path) -> None:
+        self._bands: list[dict[str, str]] = [{} for _ in range(bands)]
+        self.attrs: dict[str, Any] = {}
+        for item in ElementTree.fromstring(tag).findall("Item"):
+            if item.get("name") == _OUR_ITEM:
+                self.attrs = plain_attrs(json.loads(item.text or "{}"))
+            elif item.get("sample"):
+                self._bands[int(item.attrib["sample"])][item.get("name", "").lower()] = item.text or ""
+        if (beside := path.with_name(f"{path.name}.aux.xml")).is_file():
+            for band in ElementTree.fromstring(read_small_file(beside)).findall("PAMRasterBand"):
+                texts = {each.get("key", each.tag).lower(): each.text or "" for each in band.iter()}
+                if 0 < int(band.attrib["band"]) <= bands:
+                    self._bands[int(band.attrib["band"]) - 1] |= texts
+
+    def numbers(self, name: str, default: float) -> Array:
+        return np.array([band.get(name) or default for band in self._bands], float)
+
+    def wavelengths_nm(self) -> Array | None:
+        for name, unit in (
+            ("wavelength", self._bands[0].get("wavelength_units", "")),
+            ("central_wavelength_um", "um"),
+        ):
+            if all(band.get(name) for band in self._bands):
+                texts = [band[name] for band in self._bands]
+                if not all(map(is_number, texts)):
+                    return wavelengths_in_names(texts)
+                return in_nanometres(parse_numbers(texts, range(1, len(texts) + 1)), unit)
+        return wavelengths_in_names([band.get("description", "") for band in self._bands])
+
+
+def _with_sidecar(stored: Stored, path: Path, wanted: Wanted) -> Stored:
+    """Add what an ENVI header beside the image says. That of another copy lends only its wavelengths."""
+    if not (file := header_of(path)):
+        return stored
+    try:
+        header = Header(file)
+        fits = header.shape == stored.numbers.shape
+    except InputError:  # some other program's .hdr
+        return stored
+    if fits and (header.describes_tiff or data_of(file) in (None, path)):
+        return described_by(header, stored, wanted)
+    if fits and stored.wavelengths_nm is None:
+        return replace(stored, wavelengths_nm=header.wavelengths_nm())
+    return stored
+
+
+def _image_series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
+    """Return the images of the largest size: no thumbnail, overview or mask. Each may be one band."""
+    images = [each for each in file.series if not each.keyframe.is_mask]
+    pixels = max(each.keyframe.imagelength * each.keyframe.imagewidth for each in images)
+    images = [each for each in images if each.keyframe.imagelength * each.keyframe.imagewidth == pixels]
+    if len({(each.shape, each.dtype) for each in images}) > 1 or (len(images) > 1 and images[0].ndim > 2):
+        # A colour picture of the scene may lie beside the bands.
+        images = [each for each in images if each.keyframe.photometric != tifffile.PHOTOMETRIC.RGB] or images
+    if len({each.dtype for each in images}) > 1 or sum(
+        each.keyframe.samplesperpixel > 1 for each in images[1:]
+    ):
+        raise InputError(f"It holds {len(images)} images that are not the bands of one cube. Save one alone.")
+    return images
+
+
+def _stacked(series: list[tifffile.TiffPageSeries]) -> Array:
+    images = [_rows_cols_bands(each.asarray(), each.axes) for each in series]
+    if len(images) == 1:
+        return images[0]
+    return np.concatenate([image.transpose(2, 0, 1) for image in images]).transpose(1, 2, 0)
+
+
+def _page_name(page: tifffile.TiffPage) -> str:
+    return str(page.tags.valueof("PageName") or page.description)
 
 
 def _rows_cols_bands(array: Array, axes: str) -> Array:

@@ -9,12 +9,12 @@ import numpy as np
 from hscube.bands import band_means, covers, trusted_values
 from hscube.cube import Array, Cube
 from hscube.errors import InputError
+from hscube.scale import require_fractions, require_scale
 from hscube.uncertainty import MapError
 from scanner.models import Verdict
 
 BAND_WIDTH_NM = 10.0  # about 40 detector pixels, and narrow enough for the red edge and PRI
 SIGMAS_PER_MAD = 1.4826  # for a normal distribution: 1 / (its 75th percentile)
-_MAX_REFLECTANCE = 3.0  # far above any crop, and far below one in percent
 _STEP = 1e-7  # of reflectance, for an index's derivatives
 
 # On soil, or in the detector's dim ends, the denominators of these come near zero.
@@ -191,19 +191,20 @@ def available_indices(wavelengths_nm: Array, width_nm: float = BAND_WIDTH_NM) ->
 def require_reflectance(cube: Cube) -> None:
     if "units" in cube.attrs:
         raise InputError(f"Indices need reflectance, and this cube holds {cube.attrs['units']}.")
-    sample = cube.values[..., :: cube.values.shape[2] // 8 + 1]
+    require_scale(cube)
     # A scan with a bad white is still reflectance, and its verdict says what went wrong.
-    if not Verdict.from_attrs(cube.attrs) and np.mean(sample > _MAX_REFLECTANCE) > 0.25:
-        raise InputError(
-            f"Indices need reflectance from 0 to 1, and these values are around {np.nanmedian(sample):.4g}. "
-            "If they are percent, use `hsscan convert --scale 100` first."
-        )
+    if not Verdict.from_attrs(cube.attrs):
+        require_fractions(cube)
 
 
 def compute_index(cube: Cube, name: str, width_nm: float = BAND_WIDTH_NM) -> IndexMap:
     """Map an index, leaving out pixels that are flagged in any of its bands."""
-    index = find_index(name)
     require_reflectance(cube)
+    return index_map(cube, find_index(name), width_nm)
+
+
+def index_map(cube: Cube, index: Index, width_nm: float) -> IndexMap:
+    """Do the same for a cube that is known to hold reflectance."""
     try:
         means = band_means(cube, index.wavelengths_nm, width_nm)
     except InputError as error:

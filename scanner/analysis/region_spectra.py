@@ -11,7 +11,8 @@ from hscube.comparison import compare
 from hscube.cube import Flag
 from hscube.errors import InputError
 from hscube.regions import Region, mean_spectrum
-from hscube.spectra import Spectrum, read_spectrum
+from hscube.spectra import Spectrum
+from hscube.spectra.files import chosen_curve, read_curves
 from hscube.text import csv_text
 from scanner.analysis.views import json_numbers, source_of
 from scanner.models import Source
@@ -94,6 +95,6 @@ def _read_upload(file: bytes, column: str | None) -> Spectrum:
         path = Path(scratch, "reference.txt")
         path.write_bytes(file)
         try:
-            return read_spectrum(path, column)
+            return chosen_curve(read_curves(path), column, path).with_gaps
         except InputError as error:
             raise InputError(str(error).replace(str(path), "the file")) from error

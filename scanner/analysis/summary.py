@@ -1,6 +1,6 @@
 """Everything that is mapped for one cube, and its summary over a box of pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import nan
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 from hscube.bands import panel_pixels
 from hscube.cube import Array, Cube
 from hscube.errors import InputError
+from hscube.spectra import Spectrum
 from scanner.analysis.canopy import valid_pixels, vegetation_chance, vegetation_mask
 from scanner.analysis.indices import (
     BAND_WIDTH_NM,
@@ -17,7 +18,8 @@ from scanner.analysis.indices import (
     INDICES,
     IndexMap,
     available_indices,
-    compute_index,
+    find_index,
+    index_map,
     require_reflectance,
 )
 from scanner.analysis.unusual import UnusualMap, unusual_pixels
@@ -38,6 +40,13 @@ class Statistics(NamedTuple):
     plants_mean: float = nan
     plants_se: float = nan
     plants_sd: float = nan
+
+
+class Figures(NamedTuple):
+    """A point spectrum's indices. `plant_share` is 1 or 0, or NaN where its bands cannot tell."""
+
+    indices: dict[str, float]
+    plant_share: float
 
 
 @dataclass(frozen=True)
@@ -97,7 +106,7 @@ def analyse(
     if skip_unavailable or not names:
         available = available_indices(cube.bands_nm, width_nm)
         names = [name for name in names or INDICES if name in available]
-    maps = [compute_index(cube, name, width_nm) for name in names]
+    maps = [index_map(cube, find_index(name), width_nm) for name in names]
     valid = valid_pixels(cube)
     plants, chance, unusual, why_not = None, None, None, ""
     try:
@@ -108,3 +117,27 @@ def analyse(
     return Analysis(
         ~panel_pixels(cube), valid, {each.index.name: each for each in maps}, plants, chance, unusual, why_not
     )
+
+
+def analyse_spectra(
+    spectra: Mapping[str, Spectrum], names: Sequence[str], width_nm: float
+) -> dict[str, Figures]:
+    """Return each spectrum's indices, by name, and NaN for one that its wavelengths do not allow."""
+    alike: dict[bytes, list[str]] = {}  # spectra of the same bands are the pixels of one cube
+    for name, spectrum in spectra.items():
+        alike.setdefault(spectrum.wavelengths_nm.tobytes(), []).append(name)
+    figures = {}
+    for members in alike.values():
+        cube = Cube(
+            np.array([[spectra[name].values for name in members]]), spectra[members[0]].wavelengths_nm
+        )
+        available = set(available_indices(cube.bands_nm, width_nm)).intersection(names)
+        maps = {name: index_map(cube, find_index(name), width_nm).values[0] for name in available}
+        try:
+            plants = vegetation_mask(cube)[0].astype(float)
+        except InputError:
+            plants = np.full(len(members), nan)
+        for place, member in enumerate(members):
+            values = {name: float(maps[name][place]) if name in maps else nan for name in names}
+            figures[member] = Figures(values, float(plants[place]))
+    return {name: figures[name] for name in spectra}

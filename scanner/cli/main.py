@@ -43,6 +43,11 @@ def run(arguments: list[str] | None = None) -> int:
         message, status = str(error), REFUSED
     except (HsscanError, OSError) as error:
         message, status = str(error), FAILED
+    except MemoryError:
+        message, status = (
+            "There is not enough memory. Close other programs, or work on a smaller part.",
+            FAILED,
+        )
     click.echo(message, err=True)
     return status
 

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 import click
 
 from hscube.errors import HsscanError, InputError
+from scanner.cli import file_options
 from scanner.cli import shared_options as shared
 
 if TYPE_CHECKING:
     from hscube.regions import Region
+    from scanner.analysis import Reading
     from scanner.models import Source
     from scanner.store import ScanFolder
 
@@ -89,21 +91,27 @@ def _began_on(folder: ScanFolder, day: datetime) -> bool:
 @shared.indices
 @shared.width_nm
 @shared.source
+@file_options.reading
 @click.option("--out", type=shared.PATH, help="Save the maps as .h5, .csv or .png.")
 @shared.overwrite
 def indices(
-    scan: Path, names: tuple[str, ...], width_nm: float, source: Source, out: Path | None, overwrite: bool
+    scan: Path,
+    names: tuple[str, ...],
+    width_nm: float,
+    source: Source,
+    reading: Reading,
+    out: Path | None,
+    overwrite: bool,
 ) -> None:
     """Compute plant indices, the plant mask and the map of unusual pixels.
 
     SCAN is a scan folder or a cube file.
     """
     from hscube.bands import span
-    from scanner.analysis import INDICES, analyse
-    from scanner.store import load_cube
+    from scanner.analysis import INDICES, analyse, open_cube
 
     shared.check_outputs(filter(None, [out]), [scan], overwrite)
-    result = load_cube(scan, source)
+    result = open_cube(scan, source, reading)
     analysis = analyse(result.cube, names, width_nm)
     if not analysis.indices:
         raise InputError(f"No index can be computed from bands at {span(result.cube.bands_nm)}.")
@@ -142,6 +150,7 @@ def indices(
 @shared.indices
 @shared.width_nm
 @shared.source
+@file_options.reading
 @click.option("--out", type=shared.PATH, help="The CSV file. Left out: print it.")
 @shared.overwrite
 def table(
@@ -150,19 +159,29 @@ def table(
     names: tuple[str, ...],
     width_nm: float,
     source: Source,
+    reading: Reading,
     out: Path | None,
     overwrite: bool,
 ) -> None:
     """Make one CSV table of indices across many scans.
 
-    SCANS are scan folders, cube files, folders of scans or a daemon's data folder.
+    SCANS are scan folders, cube files, folders of scans, a daemon's data folder, or files and folders of
+    point spectra.
     """
+    from hscube.spectra.files import spectrum_files_in
+    from scanner.analysis import camera_capture, holds_spectra
     from scanner.outputs import TableOptions, table_csv
 
-    found = [[each.path for each in _scans_in(path)] if path.is_dir() else [path] for path in scans]
-    paths = list(dict.fromkeys(path for group in found for path in group))
-    shared.check_outputs(filter(None, [out]), paths, overwrite, ".csv")
-    options = TableOptions(source, regions, names, width_nm)
+    def stands_for(path: Path) -> list[Path]:
+        is_one = not path.is_dir() or holds_spectra(path) or camera_capture(path)
+        return [path] if is_one else [each.path for each in _scans_in(path)]
+
+    paths = list(dict.fromkeys(each for path in scans for each in stands_for(path)))
+    inside = [
+        file for path in scans if path.is_dir() and holds_spectra(path) for file in spectrum_files_in(path)
+    ]
+    shared.check_outputs(filter(None, [out]), paths + inside, overwrite, ".csv")
+    options = TableOptions(source, regions, names, width_nm, reading)
     text = table_csv(paths, scans, options, warn=partial(click.echo, err=True))
     if out:
         shared.save_text(out, text)
@@ -173,18 +192,19 @@ def table(
 @click.command()
 @click.argument("scan", type=shared.PATH)
 @shared.source
+@file_options.reading
 @click.option(
     "--out", type=shared.PATH, help="Left out: report.html in the scan's folder, or beside the cube."
 )
 @shared.overwrite
-def report(scan: Path, source: Source, out: Path | None, overwrite: bool) -> None:
+def report(scan: Path, source: Source, reading: Reading, out: Path | None, overwrite: bool) -> None:
     """Write a scan's report as one HTML file.
 
     SCAN is a scan folder or a cube file.
     """
+    from scanner.analysis import open_cube
     from scanner.outputs import report_html
-    from scanner.store import load_cube
 
     out = out or (scan / "report.html" if scan.is_dir() else scan.with_suffix(".html"))
     shared.check_outputs([out], [scan], overwrite, ".html")
-    shared.save_text(out, report_html(load_cube(scan, source)))
+    shared.save_text(out, report_html(open_cube(scan, source, reading)))

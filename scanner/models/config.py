@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 import restore
 from hscube.errors import InputError
 from hscube.spectra import read_panel
-from hscube.text import read_text
+from hscube.text import read_small_file
 from scanner.models.base import Strict, explain
 from scanner.models.stored import StoredLight, StoredPointing, StoredProcessing
 
@@ -123,7 +123,13 @@ class Config(Strict):
 
 def load_config(path: Path) -> Config:
     """Read a config file. Paths in it are relative to its own folder."""
-    text = read_text(path)
+    try:
+        text = read_small_file(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(
+            f"{path} is not UTF-8 in line {line}, and TOML must be. Save it with the encoding UTF-8."
+        ) from error
     if len(text) > MAX_CHARACTERS or any(len(line) > MAX_LINE_CHARACTERS for line in text.split("\n")):
         raise InputError(
             f"{path} is too long: a config has up to {MAX_CHARACTERS:,} characters, "

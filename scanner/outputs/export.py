@@ -10,18 +10,23 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from hscube import header_fields
 from hscube.bands import bin_bands, crop_bands
-from hscube.cube import Array, Cube, Flag, FlagBits
-from hscube.describe import describe
+from hscube.cube import Cube, Flag, FlagBits
+from hscube.describe import describe_cube, describe_spectra
 from hscube.errors import InputError
-from hscube.formats import files_written, read_cube, write_cube
+from hscube.formats import files_written, write_cube
+from hscube.raw_counts import References, read_as_reflectance
 from hscube.regions import Region
+from hscube.scale import ASSUMED_SCALE, full_scale
+from scanner.analysis import Reading, camera_capture, holds_spectra, open_cube
 from scanner.models import Labels, Source, Strict
 from scanner.store import CubeLocation, LoadedCube, ScanFolder, locate_cube, refuse_harmful_outputs
 
 DownloadFormat = Literal["envi", "h5", "npz", "mat", "tif", "csv", "png"]
 
 _WITHOUT_FLAGS = (".hdr", ".tif", ".tiff")
+_WITHOUT_NOISE = (*_WITHOUT_FLAGS, ".csv", ".png")
 
 
 class ExportOptions(Strict):
@@ -46,25 +51,33 @@ def export(
     target: Path,
     options: ExportOptions | None = None,
     overwrite: bool = False,
-    wavelengths_nm: Array | None = None,
-    scale: float | None = None,
+    reading: Reading | None = None,
+    references: References | None = None,
     warn: Callable[[str], None] = lambda _: None,
 ) -> list[Path]:
-    """Write `target` in the format of its extension, and return the files written."""
-    options = options or ExportOptions()
+    """Write `target` in the format of its extension, and return the files written.
+
+    With `references`, or from a Specim recording's folder, raw counts become reflectance.
+    """
+    options, reading, suffix = options or ExportOptions(), reading or Reading(), target.suffix.lower()
     layout = options.model_dump(include={"interleave", "data_type", "byte_order"}, exclude_none=True)
-    if layout and target.suffix.lower() != ".hdr":
+    if layout and suffix != ".hdr":
         raise InputError("Interleave, data type and byte order are choices for ENVI (.hdr) only.")
-    refuse_harmful_outputs(files_written(target), [source], overwrite)
-    if options.exposure_ms is None and options.quantity == "reflectance":
-        # A plain change of format keeps every number exactly as it was stored.
-        keep_type = not (options.bin_nm or options.blank_flagged or target.suffix.lower() == ".png")
-        location = locate_cube(source, options.source)
-        loaded = location.loaded(read_cube(location.file, wavelengths_nm, scale=scale, keep_type=keep_type))
-    elif scale is not None or wavelengths_nm is not None:
-        raise InputError("Counts and single exposures have their own scale and wavelengths.")
-    else:
+    if capture := camera_capture(source):
+        source, references = capture[0], capture[1].overridden_by(references)
+    refuse_harmful_outputs(
+        files_written(target), [source, *(references.files if references else [])], overwrite
+    )
+    if options.exposure_ms is not None or options.quantity != "reflectance":
+        if reading.scale is not None or reading.wavelengths_nm is not None or references:
+            raise InputError("Counts and single exposures have their own scale, wavelengths and white.")
         loaded = _from_raw(source, options)
+    elif references:
+        loaded = _from_counts(source, reading, references)
+    else:
+        # A plain change of format keeps every number exactly as it was stored.
+        keep_type = not (options.bin_nm or options.blank_flagged or suffix == ".png")
+        loaded = open_cube(source, options.source, reading, keep_type, suffix not in _WITHOUT_NOISE)
     cube = loaded.cube
     if loaded.problem:
         warn(loaded.problem)
@@ -75,9 +88,12 @@ def export(
     if options.bin_nm:
         cube = bin_bands(cube, options.bin_nm)
     if options.blank_flagged and cube.flags is not None:
-        cube = replace(cube, values=np.where(cube.flags, np.nan, cube.values))
+        for values, flags in zip(cube.values, cube.flags, strict=True):  # in place, to save a copy
+            values[flags != 0] = np.nan
+    if cube.values.dtype.kind in "iu":  # another type or format must not turn them into reflectance
+        cube = cube.with_attrs({ASSUMED_SCALE: full_scale(cube.values.dtype)})
     write_cube(target, cube, overwrite, **layout)
-    if target.suffix.lower() in _WITHOUT_FLAGS and (doubtful := _doubtful_pixels(cube)):
+    if suffix in _WITHOUT_FLAGS and (doubtful := _doubtful_pixels(cube)):
         warn(f"{doubtful:,} pixels are flagged, which this format cannot say. See --blank-flagged.")
     return files_written(target)
 
@@ -89,7 +105,20 @@ def _doubtful_pixels(cube: Cube) -> int:
     doubts = FlagBits(Flag.UNSTEADY_LIGHT | Flag.PANEL | Flag.POINTING | Flag.DOUBTFUL_WHITE | Flag.DAMAGED)
     doubts |= FlagBits(Flag.GLINT | Flag.NEGATIVE)
     flagged = np.bitwise_or.reduce(cube.flags, axis=2) & doubts != 0
-    return int(np.isfinite(cube.values[flagged]).any(axis=1).sum())
+    rows = zip(cube.values, flagged, strict=True)
+    return sum(int(np.isfinite(values[own]).any(axis=1).sum()) for values, own in rows)
+
+
+def _from_counts(path: Path, reading: Reading, references: References) -> LoadedCube:
+    if path.is_dir():
+        raise InputError(
+            "A scan has its own white and dark. To change its white or panel, use `hsscan process`."
+        )
+    if reading.scale is not None:
+        raise InputError("The white sets the scale of raw counts, so leave out --scale.")
+    return LoadedCube(
+        path.name, read_as_reflectance(path, references, reading.wavelengths_nm, reading.variable)
+    )
 
 
 def _from_raw(path: Path, options: ExportOptions) -> LoadedCube:
@@ -111,8 +140,7 @@ def _from_raw(path: Path, options: ExportOptions) -> LoadedCube:
 
 
 def _crop_pixels(cube: Cube, region: Region) -> Cube:
-    # Map coordinates name the old corner pixel, so they would misplace the part.
-    attrs = {name: value for name, value in cube.attrs.items() if name != "map info"}
+    attrs = header_fields.for_region(cube.attrs, region.top, region.left)
     return replace(cube.select(*region.within(cube)), attrs=attrs | {"region": str(region)})
 
 
@@ -139,10 +167,16 @@ def file_stem(scan_id: str, labels: Labels) -> str:
     return "-".join(re.findall(r"[A-Za-z0-9]+", f"{labels.name[:60]} {scan_id[:60]}")) or "scan"
 
 
-def describe_file(path: Path, source: Source = "best") -> dict[str, Any]:
-    """Return the facts about a scan, a cube or a file of spectra. A scan's include its labels."""
-    location = locate_cube(path, source)
-    facts = describe(location.file)
-    if location.scan:
-        facts["attributes"] |= location.label_attrs()[0]
-    return facts
+def describe_file(
+    path: Path,
+    source: Source = "best",
+    reading: Reading | None = None,
+    warn: Callable[[str], None] = lambda _: None,
+) -> dict[str, Any]:
+    """Return the facts about a scan, a cube or point spectra. A scan's include its labels."""
+    if holds_spectra(path):
+        return describe_spectra(path, lambda error: warn(f"Left out: {error}"))
+    if capture := camera_capture(path):
+        path = capture[0]
+    cube = open_cube(path, source, reading or Reading(), keep_type=True).cube
+    return {"file": str(locate_cube(path, source).file), **describe_cube(cube)}

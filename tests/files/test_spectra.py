@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ OCEAN = (
     "Number of Pixels in Processed Spectrum: 3\r\n>>>>>Begin Processed Spectral Data<<<<<\r\n"
     "400,00\t97,5\r\n700,50\t98\r\n1000,00\t9,9E1\r\n>>>>>End Processed Spectral Data<<<<<\r\n"
 )
+MARKER = re.compile(r"-?(9\.9|3\.276|6\.5535)")  # such as -9999, which means no data
 SAME_PANEL = [
     "400,0.975\n700.5,0.98\n1000,0.99",
     "\ufeffwavelength,reflectance\r\n400,0.975\r\n700.5,0.98\r\n1000,0.99\r\n",
@@ -60,7 +62,7 @@ def test_a_panel_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
         (OCEAN.replace(": 3", ": 2048"), "announces 2048 pixels, but it ends after 3"),
         ("##TITLE=x\n400, 1\n500, 1\n", "JCAMP-DX"),
         pytest.param("400,1\n" * 100_001, "the limit is 100,000", id="long"),
-        pytest.param("400,1\n" * 1_000_000, "the limit for a text file", id="large"),
+        pytest.param("400,1\n" * 5_000_001, "the limit for a text file", id="large"),
     ],
 )
 def test_a_doubtful_panel_is_refused_with_the_cause(tmp_path, text, reason):
@@ -70,7 +72,9 @@ def test_a_doubtful_panel_is_refused_with_the_cause(tmp_path, text, reason):
 
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(
-    values=st.lists(st.floats(-1e5, 1e5), min_size=3, max_size=12),
+    values=st.lists(
+        st.floats(-1e5, 1e5).filter(lambda value: not MARKER.match(f"{value:.6E}")), min_size=3, max_size=12
+    ),
     marks=st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", ","), (" ", ".")]),
     style=st.sampled_from(["{:.4f}", "{:.6E}"]),
     title=st.sampled_from(["", "Plot 7\n\n", 'Leaf, "young; 2\n']),

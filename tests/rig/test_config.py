@@ -19,8 +19,6 @@ TEXT = "# Müller's rig, 10° wedges\n[motors]\nport = 'COM3'\n\n[panel]\ncalibr
     [
         TEXT.encode(),
         codecs.BOM_UTF8 + TEXT.replace("\n", "\r\n").encode(),
-        TEXT.encode("utf-16"),
-        TEXT.encode("cp1252"),
     ],
 )
 def test_a_config_reads_the_same_however_it_was_saved(tmp_path, data):
@@ -28,6 +26,13 @@ def test_a_config_reads_the_same_however_it_was_saved(tmp_path, data):
     (tmp_path / "rig.toml").write_bytes(data)
     config = load_config(tmp_path / "rig.toml")
     assert (config.motors.port, config.panel.calibration_file) == ("COM3", tmp_path / "panel.csv")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_config_that_is_not_utf_8_is_refused_and_no_code_page_is_guessed(tmp_path, encoding):
+    (tmp_path / "rig.toml").write_text(TEXT, encoding)
+    with pytest.raises(InputError, match="not UTF-8 in line 1, and TOML must be"):
+        load_config(tmp_path / "rig.toml")
 
 
 @pytest.mark.parametrize(

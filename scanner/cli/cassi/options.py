@@ -19,7 +19,7 @@ class Number(click.FloatRange):
 
 
 def as_wavelengths(_context: click.Context, _option: click.Parameter, text: str | None) -> Array | None:
-    from hscube.bands import parse_wavelengths
+    from hscube.wavelengths import parse_wavelengths
 
     return None if text is None else parse_wavelengths(text)
 
