@@ -10,7 +10,8 @@ from hscube.cube import Array, Cube, Flag, FlagBits
 from hscube.error_parts import ErrorParts, LocalError, coarse_means, coarse_weights
 from hscube.errors import InputError
 from hscube.plausibility import flag_implausible
-from restore.denoiser import load_denoiser
+from restore.defects import Repair, repaired
+from restore.denoiser import load_denoiser, one_thread
 from restore.methods import METHODS
 from restore.scores import Scores, scores
 from restore.solver.frames import Frames as Frames
@@ -28,10 +29,19 @@ Weights = Path | str | None
 
 
 def denoise(
-    cube: ArrayLike, wavelengths_nm: ArrayLike, method: str | None = None, weights: Weights = None
+    cube: ArrayLike,
+    wavelengths_nm: ArrayLike,
+    method: str | None = None,
+    weights: Weights = None,
+    *,
+    keep_defects: bool = False,
 ) -> Array:
-    """Return `cube` (row, col, band) restored, as float32. Its noise is estimated from the cube itself."""
-    return load_denoiser(method, weights)(*_checked(cube, wavelengths_nm), None)[0]
+    """Return `cube` (row, col, band) restored, as float32. Its noise is estimated from the cube itself.
+
+    Column stripes and stuck values are removed first, unless `keep_defects` is set.
+    """
+    denoiser, (values, nm) = load_denoiser(method, weights), _checked(cube, wavelengths_nm)
+    return denoiser(_repair(values, keep_defects).values, nm, None)[0]
 
 
 def estimate(
@@ -40,16 +50,25 @@ def estimate(
     noise_std: ArrayLike | None = None,
     method: str | None = None,
     weights: Weights = None,
+    *,
+    keep_defects: bool = False,
 ) -> tuple[Array, Array]:
-    """Return `cube` (row, col, band) restored, and one sigma of each restored value's error.
+    """Return `cube` (row, col, band) restored as by `denoise`, and one sigma of each value's error.
 
     `noise_std` is one sigma of the input, in any shape that broadcasts to the cube's.
     Values that are not finite were not measured: they come back as NaN, and do not disturb the others.
     """
-    values, nm = _checked(cube, wavelengths_nm)
+    denoiser, (values, nm) = load_denoiser(method, weights), _checked(cube, wavelengths_nm)
     noise = None if noise_std is None else _noise_map(noise_std, values)
-    restored, sigma = load_denoiser(method, weights)(values, nm, noise, with_sigma=True)
+    repair = _repair(values, keep_defects)
+    restored, sigma = denoiser(repair.values, nm, noise, with_sigma=True)
+    repair.widen(sigma)
     return restored, sigma
+
+
+@one_thread()
+def _repair(values: Array, keep_defects: bool) -> Repair:
+    return Repair(values) if keep_defects else repaired(values)
 
 
 def _checked(cube: ArrayLike, wavelengths_nm: ArrayLike) -> tuple[Array, Array]:
@@ -100,13 +119,14 @@ def restore_cube(
     """Remove the detector's noise from a cube. The result's `noise` is again one sigma of the whole error.
 
     Its local error is the cube's own plus the denoiser's, and what all pixels share stays. A scan's
-    reflectance is checked again by `flag_implausible`.
+    reflectance is checked again by `flag_implausible`. One spectrometer measured all its pixels, so
+    it has no stripes or stuck values to look for.
     """
     denoiser = load_denoiser(method, weights)
     values, nm = _checked(measured_values(cube), cube.bands_nm)
     attrs = cube.attrs | {"method": denoiser.method, "weights_sha256": denoiser.weights_sha256}
     if cube.error is None:
-        restored, sigma = estimate(values, nm, cube.noise, method, weights)
+        restored, sigma = estimate(values, nm, cube.noise, method, weights, keep_defects=keep_defects)
         flags = np.isnan(restored) * FlagBits(Flag.MISSING) if cube.flags is None else cube.flags
         return Cube(restored, cube.wavelengths_nm, sigma, flags, attrs)
     restored, sigma = denoiser(values, nm, cube.error.detector_sigma, with_sigma=True)

@@ -1,0 +1,178 @@
+"""Find a detector's hot, dead and stuck values, and replace them with what the pixel's other bands predict.
+
+A lesion spans several bands or several pixels. A hot value is alone in both, and far from any other.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from hscube.cube import Array
+from restore.defects.statistics import column_means, main_shapes, quantile_down, robust_sigma, some_pixels
+
+_SUSPECT_SIGMAS, _CLEAR_SIGMAS = 4.5, 7.0
+_CLEAR_SHARE = 0.25  # of the scene's brightness: no plant differs this much in one band alone
+_SHOULDER = 0.15  # a feature is wider than a band if its neighbours have this share of its height
+_MOST_ALIKE_NEIGHBOURS = 2  # of eight; each pixel of a 2 x 2 lesion has three
+_FEWEST_AT_A_LEVEL = 4
+_DEAD_SPREAD = 0.25  # a dead element varies down its column by less than this share of its neighbours
+_FEWEST_ROWS = 8
+_ROWS_SAMPLED, _PIXELS_SAMPLED, _PIXELS_MODELLED = 24, 128, 2000
+_MOST_SHAPES, _FILLING_STEPS = 12, 6
+_AROUND = np.array([(row, col) for row in (-1, 0, 1) for col in (-1, 0, 1) if row or col])
+
+Places = tuple[Array, ...]  # rows, columns and bands
+
+
+class Replacements(NamedTuple):
+    places: Places
+    values: Array
+    sigma: Array
+
+
+def replacements(values: Array) -> Replacements | None:
+    """Return what belongs in the place of the stuck values of (row, col, band), if it has any."""
+    # With too few rows, a column's mean would be little more than the pixel itself.
+    means = column_means(values if len(values) >= _FEWEST_ROWS else values.reshape(-1, 1, values.shape[2]))
+    means = np.broadcast_to(means, values.shape[1:])
+    sample = some_pixels(values.shape, _PIXELS_SAMPLED)
+    brightness = float(np.quantile(quantile_down(np.abs(values[sample]), 0.9), 0.75))
+    noise = np.pad(robust_sigma(_peaks(values[sample] - means[sample[1]])), 1, "edge") + 1e-6 * brightness
+    dead = _dead(values, means, noise, brightness)
+    if dead is None and not _has_tall_peak(values, means, noise, brightness):
+        return None
+    stuck = np.zeros(values.shape, bool) if dead is None else dead
+    suspects = stuck | _suspects(values, means, noise)
+    errors = values - _filled(values, suspects)[0]
+    stuck |= _hot(values, np.where(stuck, 0, errors), suspects & ~stuck, noise, brightness)
+    stuck &= np.isfinite(values)
+    if not stuck.any():
+        return None
+    model, neighbours_sigma = _filled(values, stuck)
+    places = np.nonzero(stuck)
+    # Where the pixel has no other band, only its neighbours say what it held.
+    sigma = np.where(stuck.all(axis=2)[places[:2]], neighbours_sigma, noise[places[2]])
+    return Replacements(places, model[places], sigma)
+
+
+def _peaks(spectra: Array) -> Array:
+    """Return how far each inner band stands above the mean of its two neighbours."""
+    peaks = spectra[..., 2:] + spectra[..., :-2]
+    peaks *= -0.5
+    peaks += spectra[..., 1:-1]
+    return np.asarray(peaks)
+
+
+def _has_tall_peak(values: Array, means: Array, noise: Array, brightness: float) -> bool:
+    """The quick test that spares a sound cube all other work. An end band shows at half its height."""
+    limit = np.maximum(_CLEAR_SIGMAS * noise[1:-1], _CLEAR_SHARE / 2 * brightness)
+    shared = _peaks(means)
+    for row in values:
+        peaks = _peaks(row)
+        peaks -= shared
+        if (np.abs(peaks, out=peaks) > limit).any():
+            return True
+    return False
+
+
+def _suspects(values: Array, means: Array, noise: Array) -> Array:
+    limit = _SUSPECT_SIGMAS * noise[1:-1]
+    inner = np.array([np.abs(_peaks(row - means)) > limit for row in values])
+    return np.pad(inner, [(0, 0), (0, 0), (1, 1)], "edge")
+
+
+def _dead(values: Array, means: Array, noise: Array, brightness: float) -> Array | None:
+    """Mark what does not answer to light: an element all down its column, or a pixel in all its bands."""
+    elements, pixels = _dead_elements(values, means, noise), _dead_pixels(values, brightness)
+    return elements | pixels[..., None] if elements.any() or pixels.any() else None
+
+
+def _dead_elements(values: Array, means: Array, noise: Array) -> Array:
+    rows = values[:: -(-len(values) // _ROWS_SAMPLED)]
+    if len(rows) < _FEWEST_ROWS:
+        return np.zeros(means.shape, bool)
+    spread = np.fmax.reduce(rows) - np.fmin.reduce(rows)
+    padded = np.pad(spread, 1)
+    along, across = np.fmax(padded[1:-1, 2:], padded[1:-1, :-2]), np.fmax(padded[2:, 1:-1], padded[:-2, 1:-1])
+    is_still = spread < _DEAD_SPREAD * np.minimum(along, across)
+    if not is_still.any():
+        return np.asarray(is_still)
+    stands_out = np.pad(np.abs(_peaks(means)), [(0, 0), (1, 1)], "edge") > _SUSPECT_SIGMAS * noise
+    return np.asarray(is_still & ((spread == 0) | stands_out))
+
+
+def _dead_pixels(values: Array, brightness: float) -> Array:
+    """A masked or saturated area is flat too, so only lone pixels and lines count."""
+    first = values[..., 0]
+    flat = (first == values[..., -1]) & ((first == 0) | (first >= brightness))
+    flat[flat] = (values[flat] == first[flat][:, None]).all(axis=1)
+    alike = ndimage.convolve(flat.astype(int), np.ones((3, 3), int), mode="constant") - 1
+    is_area = ndimage.binary_propagation(flat & (alike > _MOST_ALIKE_NEIGHBOURS), np.ones((3, 3)), flat)
+    return np.asarray(flat & ~is_area & (min(flat.shape) >= 3))
+
+
+def _around(layer: Array, places: Places, outside: float) -> Array:
+    """Return (neighbour, place): the same band of the eight pixels around each place."""
+    rows, cols = places[0] + _AROUND[:, :1], places[1] + _AROUND[:, 1:]
+    inside = (rows >= 0) & (rows < layer.shape[0]) & (cols >= 0) & (cols < layer.shape[1])
+    return np.where(inside, layer[rows * inside, cols * inside, places[2]], np.float32(outside))
+
+
+def _filled(values: Array, doubted: Array) -> tuple[Array, Array]:
+    """Return a model of the cube that the doubted values have no part in, and their neighbours' scatter.
+
+    They start as their neighbours' median. Projecting each pixel onto the scene's main spectra, again and
+    again, then leads them to what its other bands predict. Each column keeps its own mean, stripes included.
+    """
+    places = np.nonzero(doubted)
+    filled = np.where(doubted, np.float32(np.nan), values)
+    neighbours = _around(filled, places, np.nan)
+    guesses = quantile_down(neighbours, 0.5)
+    filled[places] = np.where(np.isnan(neighbours).all(axis=0), np.nan, guesses)
+    unknown = doubted | np.isnan(filled)
+    by_column = len(values) >= _FEWEST_ROWS
+    model = filled
+    for step in range(_FILLING_STEPS):
+        means = np.nan_to_num(column_means(filled if by_column else filled.reshape(-1, 1, values.shape[2])))
+        centred = filled - means
+        if step == 0:
+            np.nan_to_num(centred, copy=False)
+        if step % 3 == 0:
+            count = min(_MOST_SHAPES, values.shape[2] // 4, values.shape[0] * values.shape[1] // 8)
+            shapes = main_shapes(centred[some_pixels(values.shape, _PIXELS_MODELLED)], count)
+        model = centred @ shapes.T @ shapes
+        model += means
+        np.copyto(filled, model, where=unknown)
+    return model, robust_sigma(neighbours - guesses)
+
+
+def _hot(values: Array, errors: Array, suspects: Array, noise: Array, brightness: float) -> Array:
+    """Judge the suspects by their errors against the model."""
+    places = np.nonzero(suspects)
+    error, sigma = errors[places], noise[places[2]]
+    size, sign = np.abs(error), np.sign(error)
+
+    def is_low(shift: int) -> Array:
+        bands = places[2] + shift
+        beside = errors[places[0], places[1], np.clip(bands, 0, len(noise) - 1)]
+        is_high = sign * beside > _SHOULDER * size + 2 * sigma
+        return np.asarray((bands < 0) | (bands >= len(noise)) | ~is_high)
+
+    # Two hot values may lie side by side.
+    is_narrow = (is_low(-1) & (is_low(1) | is_low(2))) | (is_low(1) & is_low(-2))
+    alike = np.count_nonzero(sign * _around(errors, places, 0) > size / 2, axis=0)
+    # A pixel under a cloud, or unlike all others, fits the model badly in every band.
+    misfit = np.maximum(robust_sigma(np.moveaxis(errors / noise, 2, 0)), 1)[places[:2]]
+    is_tall = size > np.maximum(_CLEAR_SIGMAS * sigma * misfit, _CLEAR_SHARE * brightness)
+    found = is_tall & is_narrow & (alike <= _MOST_ALIKE_NEIGHBOURS)
+    # Values stick at a few levels, such as 0 and full scale. Once a level is known, less evidence will do.
+    for side in (sign > 0, sign < 0):
+        if (clear := values[places][found & side]).size >= _FEWEST_AT_A_LEVEL:
+            level = np.median(clear)
+            scatter = float(robust_sigma(clear - level))
+            is_there = (np.abs(values[places] - level) <= 4 * scatter) & (scatter <= 2 * sigma)
+            found |= side & is_there & (size > 3 * sigma)
+    hot = np.zeros(values.shape, bool)
+    hot[places] = found
+    return hot
