@@ -40,8 +40,12 @@ DEFECTS = {
     "0.5% of values stuck at 1": lambda values, rng: stuck(values, rng, 0.005, 1),
     "0.5% stuck at 0": lambda values, rng: stuck(values, rng, 0.005, 0),
     "5% stuck at 1": lambda values, rng: stuck(values, rng, 0.05, 1),
-    "0.5% of elements stuck at 1": lambda values, rng: np.where(rng.random(values.shape[1:]) < 0.005, 1, values),
-    "0.5% of elements 0.2 too high": lambda values, rng: values + 0.2 * (rng.random(values.shape[1:]) < 0.005),
+    "0.5% of elements stuck at 1": lambda values, rng: np.where(
+        rng.random(values.shape[1:]) < 0.005, 1, values
+    ),
+    "0.5% of elements 0.2 too high": lambda values, rng: (
+        values + 0.2 * (rng.random(values.shape[1:]) < 0.005)
+    ),
     "Stripes and stuck values": lambda values, rng: stuck(offsets(values, rng), rng, 0.005, 1),
 }
 

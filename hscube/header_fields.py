@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 # These are attributes of the same name, without their braces.
-STANDARD_FIELDS = ("description", "band names", "default bands", "fwhm")
+STANDARD_FIELDS: tuple[str, ...] = ("description", "band names", "default bands", "fwhm")
 STANDARD_FIELDS += ("map info", "projection info", "coordinate system string")
 # Any other field is kept as it was written, under this prefix: a vendor's `method` is not ours.
 PREFIX = "envi "

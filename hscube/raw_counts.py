@@ -110,8 +110,11 @@ def read_as_reflectance(
         row -= own_dark
         row *= own_gain
         row[saturated] = np.nan
-    made_with = {"white_file": references.white, "dark_file": references.dark}
-    made_with |= {"panel_calibration": references.panel}
+    made_with = {
+        "white_file": references.white,
+        "dark_file": references.dark,
+        "panel_calibration": references.panel,
+    }
     attrs = {name: each.name if isinstance(each, Path) else each for name, each in made_with.items() if each}
     kept = {name: value for name, value in counts.attrs.items() if name != "units"}
     return replace(counts, flags=flags, attrs=header_fields.for_new_values(kept) | attrs)

@@ -48,7 +48,7 @@ def in_nanometres(listed: Array, written_unit: str) -> Array | None:
         ("angstroms?", 0.1),
     ):
         if re.fullmatch(pattern, unit):
-            return np.round(listed * nm_per_unit, 9)
+            return np.asarray(np.round(listed * nm_per_unit, 9))
     raise InputError(f"Its wavelengths are in {written_unit}. Give them in nm with --wavelengths.")
 
 

@@ -23,7 +23,20 @@ DATA_TYPES = {1: "uint8", 2: "int16", 3: "int32", 4: "float32", 5: "float64", 6:
 DATA_TYPES |= {9: "complex128", 12: "uint16", 13: "uint32", 14: "int64", 15: "uint64"}
 INTERLEAVES = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}  # (row, col, band) in stored order
 # A file of the header's name with one of these is a picture, a table or another copy, whatever its size.
-_NEVER_DATA = (".hdr", ".h5", ".hdf5", ".he5", ".nc", ".npz", ".npy", ".mat", ".tif", ".tiff", ".png", ".jpg")
+_NEVER_DATA: tuple[str, ...] = (
+    ".hdr",
+    ".h5",
+    ".hdf5",
+    ".he5",
+    ".nc",
+    ".npz",
+    ".npy",
+    ".mat",
+    ".tif",
+    ".tiff",
+    ".png",
+    ".jpg",
+)
 _NEVER_DATA += (".csv", ".txt", ".xml", ".html", ".zip", ".log")
 _FIELD = re.compile(r"^([^=\n]+)=[ \t]*(\s*\{[^{}]*\}|.*)", re.MULTILINE)
 

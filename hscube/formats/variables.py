@@ -220,8 +220,10 @@ def _wavelengths(name: str, cube: Variable, lists: Variables, attrs: Mapping[str
 def _band_axis(cube: Variable, wavelengths_nm: Array | None) -> int:
     if (named := cube.band_axis()) is not None:
         return named
-    fitting = [axis for axis, length in enumerate(cube.shape) if length == np.size(wavelengths_nm)]
-    if wavelengths_nm is None or not fitting or 2 in fitting:
+    if wavelengths_nm is None:
+        return 2
+    fitting = [axis for axis, length in enumerate(cube.shape) if length == len(wavelengths_nm)]
+    if not fitting or 2 in fitting:
         return 2
     if len(fitting) > 1:
         raise InputError(

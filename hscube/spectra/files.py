@@ -34,7 +34,7 @@ def read_reflectances(path: Path | str, on_unusable: OnUnusable = None) -> dict[
         except InputError as error:
             raise InputError(f"{file}: {error}") from error
 
-    spectra = {}
+    spectra: dict[str, Spectrum] = {}
     for file, found in read_each(Path(path), of_file, on_unusable).items():
         prefix = "" if file == Path(path) else f"{file.name}: "
         spectra |= {file.name if len(found) == 1 else prefix + name: each for name, each in found.items()}

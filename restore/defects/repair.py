@@ -10,7 +10,7 @@ from hscube.cube import Array
 from restore.defects.stripes import find_stripes
 from restore.defects.stuck_values import replacements
 
-FEWEST_BANDS = 12  # with fewer, the other bands say too little about each one
+_FEWEST_BANDS, _FEWEST_PIXELS_A_SIDE = 12, 8  # with fewer, the others say too little about each one
 _MOST_COLS, _MOST_VALUES = 256, 12_000_000  # at once
 
 
@@ -30,7 +30,7 @@ def repaired(values: Array) -> Repair:
     """Return float32 (row, col, band) without stuck values and column stripes. Gaps stay NaN."""
     repair = Repair(values)
     rows, cols, bands = values.shape
-    if bands < FEWEST_BANDS:
+    if bands < _FEWEST_BANDS or min(rows, cols) < _FEWEST_PIXELS_A_SIDE:
         return repair
 
     def writable() -> Array:
@@ -41,7 +41,9 @@ def repaired(values: Array) -> Repair:
     for across in _spans(cols, _MOST_COLS):
         width = across.stop - across.start
         for down in _spans(rows, max(_MOST_VALUES // (width * bands), 32)):
-            if found := replacements(values[down, across]):
+            for _ in range(2):  # where they are dense, some show only once their neighbours are gone
+                if not (found := replacements(repair.values[down, across])):
+                    break
                 places = found.places[0] + down.start, found.places[1] + across.start, found.places[2]
                 writable()[places] = found.values
                 repair.doubts.append((places, found.sigma**2))

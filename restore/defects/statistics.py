@@ -22,7 +22,7 @@ def column_means(values: Array) -> Array:
 
 
 def quantile_down(samples: Array, share: float) -> Array:
-    """Return a quantile along the first axis, and 0 where there is no value. `np.nanquantile` is far slower."""
+    """Return a quantile along the first axis, or 0 with no value. `np.nanquantile` is far slower."""
     ordered = np.sort(np.ascontiguousarray(samples.T))
     counts = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
     places = np.minimum(share * counts, np.maximum(counts - 1, 0)).astype(int)

@@ -8,22 +8,26 @@ The difference between the upper and the lower half of the rows holds no stripe,
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import ndimage
 
 from hscube.cube import Array
+from restore.defects.profiles import column_steps, stripes_in
 from restore.defects.statistics import column_means, main_shapes, quantile_down, robust_sigma, some_pixels
 
 _FEWEST_ROWS, _FEWEST_COLS = 8, 8
 _EXCESS_IN_ALL_BANDS, _EXCESS_IN_ONE_BAND = 2.0, 8.0  # of the means' roughness over the control's
 _OUTLIER_SIGMAS = 5.0
-_PIXELS_MODELLED, _MOST_SHAPES = 3000, 24
+_PIXELS_MODELLED, _MOST_SHAPES = 3000, 12
 _ROWS_COMPARED = 256
-_SMOOTH = 0.7  # a scene's spectrum correlates at least this well from band to band, and a stripe's does not
-_FREQUENCIES_POOLED = 9
+_SMOOTH = 0.5  # a scene's spectrum correlates at least this well from band to band, and a stripe's does not
+_SAME_PATTERN = 0.8  # as a share of its energy
+_LARGEST_LEAK = 0.1
+_BROAD_BANDS = 16
+_NEGLIGIBLE = 1e-3  # as a share of the stripes' variance
 
 
 class Stripes(NamedTuple):
-    """Each is (col, band). `variance` is that of what is left once the offsets are taken off."""
+    """Each broadcasts to (col, band). `variance` is that of what is left once the offsets are taken off."""
 
     offsets: Array
     variance: Array
@@ -31,36 +35,55 @@ class Stripes(NamedTuple):
 
 def find_stripes(values: Array) -> Stripes | None:
     """Return the stripes of (row, col, band), or None where they do not stand out from the noise."""
-    rows, cols = (np.flatnonzero(np.isfinite(values[..., ::8]).any(axis=(axis, 2))) for axis in (1, 0))
+    probed = np.isfinite(values[..., :: values.shape[2] // 8])
+    rows, cols = (np.flatnonzero(probed.any(axis=(axis, 2))) for axis in (1, 0))
     if len(rows) < _FEWEST_ROWS or len(cols) < _FEWEST_COLS:
         return None
-    middle = rows[len(rows) // 2]
-    upper, lower = column_means(values[:middle]), column_means(values[middle:])
+    values, half = values[rows[0] : rows[-1] + 1], rows[len(rows) // 2] - rows[0]
+    upper, lower = column_means(values[:half]), column_means(values[half:])
     means, control = (upper + lower) / 2, (upper - lower) / 2
+    some_rows = values[:: -(-len(values) // _ROWS_COMPARED)]
+    own = _of_each_band(some_rows, means, control)
+    if own:
+        means, some_rows = means - own.offsets, some_rows - own.offsets
+    rough, chance = (
+        robust_sigma(np.diff(column_means(each.T[..., None]), 2, axis=0))[0] for each in (means, control)
+    )
+    shared = _alike_in_all_bands(some_rows) if rough > _EXCESS_IN_ALL_BANDS * chance else None
+    if own and shared:
+        return Stripes(own.offsets + shared.offsets, own.variance + shared.variance)
+    return own or shared
+
+
+def _of_each_band(values: Array, means: Array, control: Array) -> Stripes | None:
     floor = (1e-5 * np.fmax.reduce(np.abs(means), None)) ** 2 + 1e-30
     rough, control_rough = _roughness(means), _roughness(control) + floor
-    if not _stand_out(rough, control_rough, len(cols)):
+    if not _stand_out(rough, control_rough, len(means)):
         return None
     known = np.isfinite(means)
     typical = quantile_down(means, 0.5)
     means, control = np.where(known, means, typical), np.nan_to_num(control)
-    scale = np.sqrt(np.maximum(rough, control_rough))
+    scale = _scale(means, control_rough)
     shapes = _scene_shapes(values, means, scale)
     spikes = _spikes((means - typical) / scale, shapes, np.sqrt(control_rough) / scale) * scale
     # Once more, now that single elements no longer weigh down their whole bands.
     means -= spikes
-    scale = np.sqrt(np.maximum(_roughness(means), control_rough))
+    scale = _scale(means, control_rough)
     shapes = _scene_shapes(values, means + spikes, scale, spikes)
     outside, control_outside = (
         _outside((each - each.mean(axis=0)) / scale, shapes) for each in (means, control)
     )
     strength, chance = np.mean(outside**2, axis=0), np.mean(control_outside**2, axis=0) + floor / scale**2
-    if not _stand_out(strength, chance, len(cols)):
+    if not _stand_out(strength, chance, len(means)):
         return Stripes(spikes * known, np.zeros_like(spikes)) if spikes.any() else None
     by_column = np.sum(outside**2, axis=1) / (len(scale) - len(shapes))
-    images = _component_images(values[:: -(-len(values) // _ROWS_COMPARED)], means + spikes, scale, shapes)
+    images = _component_images(values, means + spikes, scale, shapes)
     images += (means / scale) @ shapes.T
-    inside, doubt = _stripes_inside(images, _pooled(by_column, len(scale) - len(shapes)))
+    inside, doubt = stripes_in(*column_steps(images), _pooled(by_column, len(scale) - len(shapes)))
+    # The stripes' own mean hides in the mean spectrum, as the part that the scene's shapes leave over.
+    shared = _outside(means.mean(axis=0) / scale, shapes)
+    expected = strength.mean() / len(means)
+    outside += shared * expected / max(np.mean(shared**2), expected)
     trust = 1 - chance / np.maximum(strength, chance)  # a band without stripes keeps its columns' means
     offsets = (outside + inside @ shapes) * (trust * scale) + spikes
     variance = doubt @ shapes**2 * trust * scale**2
@@ -72,6 +95,12 @@ def _roughness(means: Array) -> Array:
     differences = np.diff(np.diff(means, axis=0), 2)
     variance = np.nan_to_num(column_means(differences[:, None] ** 2)[0]) / 12  # 2 x (1 + 4 + 1)
     return np.pad(variance, 1, "edge")
+
+
+def _scale(means: Array, least_variance: Array) -> Array:
+    """Return about one sigma of each band's stripes. No band may count for much more than the average one."""
+    variance = np.maximum(_roughness(means), least_variance)
+    return np.asarray(np.sqrt(variance + 0.3 * variance.mean()))
 
 
 def _stand_out(variance: Array, control: Array, cols: int) -> bool:
@@ -90,15 +119,24 @@ def _scene_shapes(values: Array, means: Array, scale: Array, spikes: Array | flo
     """
     pixels = some_pixels(values.shape, _PIXELS_MODELLED)
     within = np.nan_to_num(values[pixels] - means[pixels[1]]) / scale
+    shapes = main_shapes(within, min(_MOST_SHAPES, len(scale) // 5))
+    noise = np.mean(_outside(within, shapes) ** 2) * (1 + np.sqrt(len(scale) / len(within))) ** 2
+    shapes = shapes[np.mean((within @ shapes.T) ** 2, axis=0) > 1.5 * noise + _NEGLIGIBLE]
     across = (means - spikes) / scale
     across -= across.mean(axis=0)
-    _, strengths, axes = np.linalg.svd(across, full_matrices=False)
+    patterns, strengths, axes = np.linalg.svd(_outside(across, shapes), full_matrices=False)
+    # A strong crop row leaks past shapes that are slightly off, in the pattern that it has within them.
+    inside = across @ shapes.T
+    is_leak = np.sum((np.linalg.qr(inside)[0].T @ patterns) ** 2, axis=0) > _SAME_PATTERN
+    is_leak &= strengths < _LARGEST_LEAK * np.linalg.norm(inside.T @ patterns, axis=0)
     spectra = axes * scale
     smoothness = np.sum(spectra[:, 1:] * spectra[:, :-1], axis=1) / np.sum(spectra**2, axis=1)
-    # Independent offsets of variance 1 give singular values up to sqrt(cols) + sqrt(bands).
-    is_scene = (strengths > 1.1 * np.sqrt(across.shape).sum()) & (smoothness > _SMOOTH)
-    straight = (strengths[:, None] * axes)[is_scene] * np.sqrt(len(within) / len(across))
-    return main_shapes(np.vstack([within, straight]), min(_MOST_SHAPES, len(scale) // 4))
+    # Independent offsets give singular values up to sqrt(cols) + sqrt(bands), around the larger root.
+    is_strong = strengths > 1.1 * np.sqrt(across.shape).sum() * np.median(strengths) / np.sqrt(
+        max(across.shape)
+    )
+    is_scene = is_strong & (is_leak | (smoothness > _SMOOTH))
+    return np.vstack([shapes, axes[is_scene][: len(scale) // 4]])
 
 
 def _outside(spectra: Array, shapes: Array) -> Array:
@@ -134,44 +172,28 @@ def _component_images(values: Array, means: Array, scale: Array, shapes: Array) 
     return np.array([np.nan_to_num(row - means) @ weights for row in values], np.float64)
 
 
-def _stripes_inside(images: Array, variances: Array) -> tuple[Array, Array]:
-    """Return the stripes' part (col, shape) of the component images, and the variance of its error.
+def _alike_in_all_bands(values: Array) -> Stripes | None:
+    """Find one offset for each column, which differs from a crop row by its flat spectrum.
 
-    Steps from column to column, taken where the scene is calm, add up to a profile of stripes plus scene. The
-    Wiener estimate is s = V (V + C)^-1 profile, with the stripes' variances V and the scene's covariance C.
+    Of all sums of bands that pass a flat spectrum whole, the one that varies least from column to column
+    holds the least of the scene (Capon, 1969): weights = R^-1 1 / (1' R^-1 1), for the steps' covariance R.
     """
-    steps, half = np.diff(images, axis=1), len(images) // 2
-    whole = _calm_mean(steps)
-    control = (_calm_mean(steps[:half]) - _calm_mean(steps[half:])) / 2
-    cols = len(variances)
-    cosines = fft.dct(np.eye(cols), axis=0, norm="ortho")
-    # Taking steps multiplies the power at each frequency by this. Steps have the flatter spectrum to pool.
-    emphasis = np.maximum(2 - 2 * np.cos(np.pi * np.arange(cols) / cols), 1e-9)[:, None]
-    profiles, control = (np.cumsum(np.pad(each, [(1, 0), (0, 0)]), axis=0) for each in (whole, control))
-    profiles -= profiles.mean(axis=0)
-
-    def power(profile: Array, less: float = 0) -> Array:
-        of_steps = ((cosines @ profile) ** 2 - less) * emphasis
-        return np.asarray(ndimage.uniform_filter1d(of_steps[1:], _FREQUENCIES_POOLED, 0) / emphasis[1:])
-
-    # What runs straight down the image is missing from the control, but exceeds what stripes can explain.
-    scene = np.maximum(power(control), power(profiles, 1.5 * variances.mean()))
-    stripes, doubt = np.empty((2, *profiles.shape))
-    for shape, spectrum in enumerate(scene.T):
-        spectrum = np.r_[
-            1e3 * variances.mean() + spectrum[0], spectrum
-        ]  # the mean of all columns is the scene's
-        gain = np.linalg.solve(cosines.T * spectrum @ cosines + np.diag(variances), np.diag(variances)).T
-        stripes[:, shape], doubt[:, shape] = gain @ profiles[:, shape], variances * (1 - gain.diagonal())
-    return stripes, np.maximum(doubt, 0)
-
-
-def _calm_mean(steps: Array) -> Array:
-    """Average (row, step, shape) down the rows, giving little weight to pixels at the scene's edges."""
-    centre = np.median(steps, axis=0)
-    sigma = np.median(np.abs(steps - centre), axis=(0, 1)) + 1e-9
-    for _ in range(3):
-        distances = np.mean(((steps - centre) / sigma)[..., :4] ** 2, axis=2, keepdims=True)
-        weights = 1 / (1 + distances)
-        centre = np.sum(weights * steps, axis=0) / weights.sum(axis=0)
-    return np.asarray(centre)
+    starts = np.linspace(0, values.shape[2], min(_BROAD_BANDS, values.shape[2]), endpoint=False).astype(int)
+    broad = np.add.reduceat(values, starts, axis=2) / np.diff(starts, append=values.shape[2])
+    broad = broad[..., np.isfinite(broad).mean(axis=(0, 1)) > 0.5]
+    steps = np.diff(broad, axis=1)
+    steps = steps[np.isfinite(steps).all(axis=2)]
+    if broad.shape[2] < _BROAD_BANDS // 2 or len(steps) < 10 * _BROAD_BANDS or not steps.any():
+        return None
+    covariance = steps.T @ steps
+    weights = np.linalg.solve(
+        covariance + 1e-8 * covariance.trace() * np.eye(len(covariance)), np.ones(len(covariance))
+    )
+    image = (broad @ weights / weights.sum())[..., None]
+    whole, control = column_steps(np.where(np.isfinite(image), image, quantile_down(image, 0.5)))
+    # The edge of a grey object is one large step, while stripes make every step large.
+    variance, chance = (float(robust_sigma(each)[0]) ** 2 / 2 for each in (whole, control))
+    if variance <= _EXCESS_IN_ONE_BAND * chance:
+        return None
+    offsets, doubt = stripes_in(whole, control, np.full(len(whole) + 1, variance))
+    return Stripes(offsets.astype(np.float32), doubt.astype(np.float32))

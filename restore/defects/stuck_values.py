@@ -17,10 +17,11 @@ _SHOULDER = 0.15  # a feature is wider than a band if its neighbours have this s
 _MOST_ALIKE_NEIGHBOURS = 2  # of eight; each pixel of a 2 x 2 lesion has three
 _FEWEST_AT_A_LEVEL = 4
 _DEAD_SPREAD = 0.25  # a dead element varies down its column by less than this share of its neighbours
-_FEWEST_ROWS = 8
+_FEWEST_ROWS = 8  # with a value, to show that an element is dead
 _ROWS_SAMPLED, _PIXELS_SAMPLED, _PIXELS_MODELLED = 24, 128, 2000
 _MOST_SHAPES, _FILLING_STEPS = 12, 6
-_AROUND = np.array([(row, col) for row in (-1, 0, 1) for col in (-1, 0, 1) if row or col])
+_BESIDE = np.array([(0, 0, band) for band in (-2, -1, 1, 2)])
+_AROUND = np.array([(row, col, 0) for row in (-1, 0, 1) for col in (-1, 0, 1) if row or col])
 
 Places = tuple[Array, ...]  # rows, columns and bands
 
@@ -33,24 +34,25 @@ class Replacements(NamedTuple):
 
 def replacements(values: Array) -> Replacements | None:
     """Return what belongs in the place of the stuck values of (row, col, band), if it has any."""
-    # With too few rows, a column's mean would be little more than the pixel itself.
-    means = column_means(values if len(values) >= _FEWEST_ROWS else values.reshape(-1, 1, values.shape[2]))
-    means = np.broadcast_to(means, values.shape[1:])
+    means = column_means(values)
     sample = some_pixels(values.shape, _PIXELS_SAMPLED)
     brightness = float(np.quantile(quantile_down(np.abs(values[sample]), 0.9), 0.75))
+    if not brightness:
+        return None
     noise = np.pad(robust_sigma(_peaks(values[sample] - means[sample[1]])), 1, "edge") + 1e-6 * brightness
+    noise = np.maximum(noise, ndimage.uniform_filter1d(noise, 9) / 2)  # a band of gaps shows too little
     dead = _dead(values, means, noise, brightness)
     if dead is None and not _has_tall_peak(values, means, noise, brightness):
         return None
-    stuck = np.zeros(values.shape, bool) if dead is None else dead
-    suspects = stuck | _suspects(values, means, noise)
-    errors = values - _filled(values, suspects)[0]
-    stuck |= _hot(values, np.where(stuck, 0, errors), suspects & ~stuck, noise, brightness)
-    stuck &= np.isfinite(values)
-    if not stuck.any():
-        return None
-    model, neighbours_sigma = _filled(values, stuck)
+    dead = np.zeros(values.shape, bool) if dead is None else dead
+    hot = _suspects(values, means, noise) & ~dead
+    for _ in range(2):  # the first model lacks the suspects' neighbouring bands too, so a second confirms
+        model = _filled(values, dead | hot)
+        hot = _hot(values, np.where(dead, 0, values - model), hot, noise, brightness)
+        if not (stuck := (dead | hot) & np.isfinite(values)).any():
+            return None
     places = np.nonzero(stuck)
+    neighbours_sigma = robust_sigma(_nearby(values, places, _AROUND) - model[places])
     # Where the pixel has no other band, only its neighbours say what it held.
     sigma = np.where(stuck.all(axis=2)[places[:2]], neighbours_sigma, noise[places[2]])
     return Replacements(places, model[places], sigma)
@@ -77,8 +79,12 @@ def _has_tall_peak(values: Array, means: Array, noise: Array, brightness: float)
 
 
 def _suspects(values: Array, means: Array, noise: Array) -> Array:
-    limit = _SUSPECT_SIGMAS * noise[1:-1]
-    inner = np.array([np.abs(_peaks(row - means)) > limit for row in values])
+    """Mark the peaks that most of the surrounding pixels lack."""
+    limit, peaks = _SUSPECT_SIGMAS * noise[1:-1], _peaks(values - means)
+    inner = np.abs(peaks) > limit
+    places = np.nonzero(inner)
+    usual = quantile_down(_nearby(peaks, places, _AROUND), 0.5)
+    inner[places] = np.abs(peaks[places] - usual) > limit[places[2]]
     return np.pad(inner, [(0, 0), (0, 0), (1, 1)], "edge")
 
 
@@ -90,16 +96,15 @@ def _dead(values: Array, means: Array, noise: Array, brightness: float) -> Array
 
 def _dead_elements(values: Array, means: Array, noise: Array) -> Array:
     rows = values[:: -(-len(values) // _ROWS_SAMPLED)]
-    if len(rows) < _FEWEST_ROWS:
-        return np.zeros(means.shape, bool)
     spread = np.fmax.reduce(rows) - np.fmin.reduce(rows)
     padded = np.pad(spread, 1)
     along, across = np.fmax(padded[1:-1, 2:], padded[1:-1, :-2]), np.fmax(padded[2:, 1:-1], padded[:-2, 1:-1])
     is_still = spread < _DEAD_SPREAD * np.minimum(along, across)
     if not is_still.any():
         return np.asarray(is_still)
+    is_still &= np.count_nonzero(np.isfinite(rows), axis=0) >= _FEWEST_ROWS
     stands_out = np.pad(np.abs(_peaks(means)), [(0, 0), (1, 1)], "edge") > _SUSPECT_SIGMAS * noise
-    return np.asarray(is_still & ((spread == 0) | stands_out))
+    return np.asarray(is_still & stands_out)
 
 
 def _dead_pixels(values: Array, brightness: float) -> Array:
@@ -109,32 +114,35 @@ def _dead_pixels(values: Array, brightness: float) -> Array:
     flat[flat] = (values[flat] == first[flat][:, None]).all(axis=1)
     alike = ndimage.convolve(flat.astype(int), np.ones((3, 3), int), mode="constant") - 1
     is_area = ndimage.binary_propagation(flat & (alike > _MOST_ALIKE_NEIGHBOURS), np.ones((3, 3)), flat)
-    return np.asarray(flat & ~is_area & (min(flat.shape) >= 3))
+    return np.asarray(flat & ~is_area)
 
 
-def _around(layer: Array, places: Places, outside: float) -> Array:
-    """Return (neighbour, place): the same band of the eight pixels around each place."""
-    rows, cols = places[0] + _AROUND[:, :1], places[1] + _AROUND[:, 1:]
-    inside = (rows >= 0) & (rows < layer.shape[0]) & (cols >= 0) & (cols < layer.shape[1])
-    return np.where(inside, layer[rows * inside, cols * inside, places[2]], np.float32(outside))
+def _nearby(layer: Array, places: Places, shifts: Array) -> Array:
+    """Return (shift, place): what lies at these shifts from each place, and NaN outside the layer."""
+    shifted = [own + shifts[:, axis, None] for axis, own in enumerate(places)]
+    inside = np.all(
+        [(each >= 0) & (each < length) for each, length in zip(shifted, layer.shape, strict=True)], axis=0
+    )
+    return np.where(inside, layer[tuple(each * inside for each in shifted)], np.float32(np.nan))
 
 
-def _filled(values: Array, doubted: Array) -> tuple[Array, Array]:
-    """Return a model of the cube that the doubted values have no part in, and their neighbours' scatter.
+def _filled(values: Array, doubted: Array) -> Array:
+    """Return a model of the cube that the doubted values have no part in.
 
-    They start as their neighbours' median. Projecting each pixel onto the scene's main spectra, again and
-    again, then leads them to what its other bands predict. Each column keeps its own mean, stripes included.
+    They start as the median of the bands beside them, or else of the pixels around. Projecting each pixel
+    onto the scene's main spectra, again and again, then leads them to what its other bands predict. Each
+    column keeps its own mean, stripes included.
     """
     places = np.nonzero(doubted)
     filled = np.where(doubted, np.float32(np.nan), values)
-    neighbours = _around(filled, places, np.nan)
-    guesses = quantile_down(neighbours, 0.5)
-    filled[places] = np.where(np.isnan(neighbours).all(axis=0), np.nan, guesses)
-    unknown = doubted | np.isnan(filled)
-    by_column = len(values) >= _FEWEST_ROWS
-    model = filled
+    guesses = np.full(len(places[0]), np.nan, np.float32)
+    for shifts in (_AROUND, 2 * _BESIDE, _BESIDE):
+        nearby = _nearby(filled, places, shifts)
+        guesses = np.where(np.isnan(nearby).all(axis=0), guesses, quantile_down(nearby, 0.5))
+    filled[places] = guesses
+    unknown, model = doubted | np.isnan(filled), filled
     for step in range(_FILLING_STEPS):
-        means = np.nan_to_num(column_means(filled if by_column else filled.reshape(-1, 1, values.shape[2])))
+        means = np.nan_to_num(column_means(filled))
         centred = filled - means
         if step == 0:
             np.nan_to_num(centred, copy=False)
@@ -144,7 +152,7 @@ def _filled(values: Array, doubted: Array) -> tuple[Array, Array]:
         model = centred @ shapes.T @ shapes
         model += means
         np.copyto(filled, model, where=unknown)
-    return model, robust_sigma(neighbours - guesses)
+    return model
 
 
 def _hot(values: Array, errors: Array, suspects: Array, noise: Array, brightness: float) -> Array:
@@ -153,15 +161,12 @@ def _hot(values: Array, errors: Array, suspects: Array, noise: Array, brightness
     error, sigma = errors[places], noise[places[2]]
     size, sign = np.abs(error), np.sign(error)
 
-    def is_low(shift: int) -> Array:
-        bands = places[2] + shift
-        beside = errors[places[0], places[1], np.clip(bands, 0, len(noise) - 1)]
-        is_high = sign * beside > _SHOULDER * size + 2 * sigma
-        return np.asarray((bands < 0) | (bands >= len(noise)) | ~is_high)
-
+    far_left, left, right, far_right = ~(
+        sign * _nearby(errors, places, _BESIDE) > _SHOULDER * size + 2 * sigma
+    )
     # Two hot values may lie side by side.
-    is_narrow = (is_low(-1) & (is_low(1) | is_low(2))) | (is_low(1) & is_low(-2))
-    alike = np.count_nonzero(sign * _around(errors, places, 0) > size / 2, axis=0)
+    is_narrow = (left & (right | far_right)) | (right & far_left)  # each says that the error there is low
+    alike = np.count_nonzero(sign * _nearby(errors, places, _AROUND) > size / 2, axis=0)
     # A pixel under a cloud, or unlike all others, fits the model badly in every band.
     misfit = np.maximum(robust_sigma(np.moveaxis(errors / noise, 2, 0)), 1)[places[:2]]
     is_tall = size > np.maximum(_CLEAR_SIGMAS * sigma * misfit, _CLEAR_SHARE * brightness)
@@ -171,8 +176,11 @@ def _hot(values: Array, errors: Array, suspects: Array, noise: Array, brightness
         if (clear := values[places][found & side]).size >= _FEWEST_AT_A_LEVEL:
             level = np.median(clear)
             scatter = float(robust_sigma(clear - level))
+            is_extreme = scatter == 0 or abs(level) <= scatter or level >= brightness
             is_there = (np.abs(values[places] - level) <= 4 * scatter) & (scatter <= 2 * sigma)
-            found |= side & is_there & (size > 3 * sigma)
+            found |= side & is_extreme & is_there & (size > 3 * sigma)
+    # Whatever the model says, the value must stand out from the pixel's own bands.
+    stands_out = np.sum(sign * (values[places] - _nearby(values, places, _BESIDE)) > size / 2, axis=0) > 0
     hot = np.zeros(values.shape, bool)
-    hot[places] = found
+    hot[places] = found & stands_out
     return hot
