@@ -52,6 +52,8 @@ class Header(dict[str, str]):
             " ".join(name.split()): text.strip() for name, text in _FIELD.findall("\n".join(lines))
         }
         for name, text in self.written.items():
+            if not name.isprintable():
+                raise InputError(f"The header has control characters in the field {name[:40]!r}.")
             is_open = text.startswith("{") and "}" not in text
             if is_open and name.lower() != "description":
                 raise InputError(f"The header's `{name}` has no closing brace. It may be cut short.")

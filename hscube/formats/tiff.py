@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import imagecodecs
 import numpy as np
 import tifffile
 
@@ -134,10 +135,27 @@ def _image_series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
 
 
 def _stacked(series: list[tifffile.TiffPageSeries]) -> Array:
-    images = [_rows_cols_bands(each.asarray(), each.axes) for each in series]
+    images = [_rows_cols_bands(_pixels(each), each.axes) for each in series]
     if len(images) == 1:
         return images[0]
     return np.concatenate([image.transpose(2, 0, 1) for image in images]).transpose(1, 2, 0)
+
+
+def _pixels(series: tifffile.TiffPageSeries) -> Array:
+    """LERC keeps NaN as a mask beside each tile's numbers, which tifffile passes over."""
+    pixels = series.asarray()
+    if series.keyframe.compression != tifffile.COMPRESSION.LERC or pixels.dtype.kind != "f":
+        return pixels
+    keyframe, handle = series.keyframe, series.keyframe.parent.filehandle
+    for page, planes in zip(series.pages, pixels.reshape(-1, *keyframe.shaped), strict=True):
+        assert page is not None
+        for packed, index in handle.read_segments(page.dataoffsets, page.databytecounts):
+            if packed and (masks := imagecodecs.lerc_decode(packed, masks=True)[1]) is not None:
+                _, (plane, depth, top, left, _), (_, rows, cols, _) = keyframe.decode(None, index)
+                tile = planes[plane, depth, top : top + rows, left : left + cols]
+                valid = np.moveaxis(masks.reshape(-1, *masks.shape[-2:]), 0, 2)[: len(tile), : tile.shape[1]]
+                np.copyto(tile, np.nan, where=~valid)
+    return pixels
 
 
 def _page_name(page: tifffile.TiffPage) -> str:

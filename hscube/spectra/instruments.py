@@ -39,8 +39,6 @@ def _svc_curves(table: Table) -> list[Curve]:
     """The columns have no headings, and keep their numbers in the file."""
     if len(table.headings) != len(_SVC_HEADINGS):
         raise InputError(f"An SVC file has 4 columns, and this one has {len(table.headings)}.")
-    if short := next((row for row in table.rows if len(row.cells) < len(_SVC_HEADINGS)), None):
-        raise InputError(f"Line {short.line} lacks a column. The file may be cut short.")
     kept = without_overlaps(table.numbers(0))
     rows = [row for row, is_kept in zip(table.rows, kept, strict=True) if is_kept]
     curves = text_tables.curves_down(Table(_SVC_HEADINGS, rows))

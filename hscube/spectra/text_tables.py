@@ -11,7 +11,7 @@ from hscube.errors import InputError
 from hscube.spectra.curve import Curve, tidy_spectrum
 from hscube.tables import Table
 from hscube.tables.number_block import number_block
-from hscube.tables.numbers import is_number, is_row_count, parse_numbers
+from hscube.tables.numbers import is_blank, is_lone_number, is_number, is_row_count, parse_numbers
 from hscube.tables.rows import Row, split_rows
 from hscube.tables.table import table_under
 from hscube.wavelengths import WAVELENGTH_HEADING, wavelength_column
@@ -25,8 +25,9 @@ _VALUE_HEADING = re.compile(r"value|intens|counts", re.IGNORECASE)
 _BOOKKEEPING_HEADING = re.compile(r"spread|pixels|fwhm|(band|chan(nel)?|pixel|index)\W*(no|nr)?\W*", re.I)
 # R puts an X before a number, and our own CSV has nm_.
 _BAND_HEADING = re.compile(
-    r"(?:[xrbw]|nm|wv?l|wave[a-z]*|band|refl[a-z]*)?[_. ]?(\d+(?:[.,]\d+)?)[_ ]?(?:nm|[uµμ]m)?", re.IGNORECASE
+    r"(?:[xrbw]|nm|wv?l|wave[a-z]*|band|refl[a-z]*)?[_. ]?(\d.*?)[_ ]?(?:nm|[uµμ]m)?", re.IGNORECASE
 )
+_TOTAL = re.compile(r"(grand )?(total|sum)", re.IGNORECASE)  # a spreadsheet's last row
 _LOWEST_BAND_NM = 180.0  # air absorbs what lies below, so smaller headings number plots or bands
 _FEWEST_BANDS_ACROSS = 3
 _HEADER_ROWS = 60
@@ -37,7 +38,7 @@ def read_curves(text: str) -> list[Curve]:
     rows, separator = split_rows(text)
     for place, row in enumerate(rows[:_HEADER_ROWS]):
         if _runs_across(row, rows[place + 1 :]):
-            return _curves_across(table_under(rows, place))
+            return _curves_across(table_under(rows, place), row.line)
         if sum(map(is_number, row.cells[:2])) == 2:  # a block of numbers has begun
             break
     table = number_block(rows, separator)
@@ -92,10 +93,14 @@ def _refuse_split_decimals(table: Table) -> None:
         raise InputError("Its decimal marks seem to be commas, so separate the columns with semicolons.")
 
 
+def _numbers_in(cells: list[str]) -> dict[int, str]:
+    matches = {index: _BAND_HEADING.fullmatch(cell[:40]) for index, cell in enumerate(cells)}
+    return {index: match[1] for index, match in matches.items() if match and is_lone_number(match[1])}
+
+
 def _bands_in(cells: list[str]) -> dict[int, float]:
     """Return the wavelengths among these headings by column, or nothing if they are other numbers."""
-    matches = {index: _BAND_HEADING.fullmatch(cell) for index, cell in enumerate(cells)}
-    numbers = {index: float(match[1].replace(",", ".")) for index, match in matches.items() if match}
+    numbers = {index: float(parse_numbers([text], [0])[0]) for index, text in _numbers_in(cells).items()}
     highest = WAVELENGTH_LIMITS_NM[1]
     in_nm = {index: nm for index, nm in numbers.items() if _LOWEST_BAND_NM <= nm <= highest}
     in_um = {index: um for index, um in numbers.items() if _LOWEST_BAND_NM <= 1000 * um <= highest}
@@ -124,17 +129,34 @@ def _runs_across(heading: Row, below: list[Row]) -> bool:
     return not (is_number(corner) or WAVELENGTH_HEADING.search(corner))
 
 
-def _curves_across(table: Table) -> list[Curve]:
-    bands = _bands_in(table.headings)
-    if not bands:
+def _curves_across(table: Table, heading_line: int) -> list[Curve]:
+    if not (bands := _bands_in(table.headings)):
         raise InputError("Only some of its numbered headings are wavelengths. Rename the others.")
+    _refuse_lost_bands(table, bands, heading_line)
     nm = nanometres(np.array(list(bands.values())))
     curves = []
     for number, (name, row) in enumerate(zip(_row_names(table, bands), table.rows, strict=True), 1):
         cells = row.cells + [""] * (len(table.headings) - len(row.cells))
         values: Array = parse_numbers([cells[index] for index in bands], [row.line] * len(bands))
         curves.append(Curve(name or f"spectrum {number}", number, tidy_spectrum(nm, values)))
-    return curves
+    return curves[:-1] if curves[1:] and _TOTAL.fullmatch(curves[-1].name) else curves
+
+
+def _refuse_lost_bands(table: Table, bands: dict[int, float], heading_line: int) -> None:
+    """Refuse values among or beside the bands whose heading is blank, or a mistyped wavelength."""
+    first, last = min(bands), max(bands)
+    for index in range(max(first - 1, 0), min(last + 2, len(table.headings))):
+        heading = table.headings[index]
+        is_doubtful = is_blank(heading) or re.search(r"\d[\d.,]{2}", heading)
+        if index not in bands and is_doubtful and any(map(_is_decimal, table.text(index))):
+            raise InputError(
+                f"Line {heading_line} has `{heading[:40]}` over column {index + 1}, which may be a band. "
+                "Give it a wavelength without thousands separators, or a name without numbers."
+            )
+
+
+def _is_decimal(cell: str) -> bool:
+    return is_number(cell) and not cell.isdecimal()
 
 
 def _row_names(table: Table, bands: dict[int, float]) -> list[str]:
@@ -144,6 +166,6 @@ def _row_names(table: Table, bands: dict[int, float]) -> list[str]:
     others = [index for index in range(len(table.headings)) if index not in bands]
     labels = [table.text(index) for index in sorted(others, key=lambda index: not table.headings[index])]
     # A trait's decimals tell rows apart too, but name none.
-    labels = [cells for cells in labels if not any(is_number(c) and not c.isdecimal() for c in cells)]
+    labels = [cells for cells in labels if not any(map(_is_decimal, cells))]
     distinct = [cells for cells in labels if all(cells) and len(set(cells)) == len(cells)]
     return next(iter(distinct + labels), [""] * len(table.rows))

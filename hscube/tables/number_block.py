@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from hscube.errors import InputError
 from hscube.tables.numbers import is_blank, is_number
 from hscube.tables.rows import SPACES, Row, holds_joined_numbers, usual_width
-from hscube.tables.table import Table, lacks_row_name
+from hscube.tables.table import Table, holds_units, lacks_row_name
 
 _CELLS_TRIED = 8
-_UNIT = re.compile(r"|-|%|nm|[uµμ]m|counts|[(\[].*[)\]]", re.IGNORECASE)
 
 
 def number_block(rows: Sequence[Row], separator: str, least_columns: int = 2) -> Table:
@@ -63,7 +62,7 @@ def _has_mistyped_lead(row: Row, model: Row, lead: int) -> bool:
     """Tell such a row from numbered headings, a setting such as `Serial,1234`, and `Mean,0.98`."""
     others = [index for index in _numeric_columns(model) if index != lead]
     decimals = all(is_number(row.cell(index)) and re.search("[.,]", row.cell(index)) for index in others)
-    return bool(others and decimals and re.search(r"\d|^$", row.cell(lead)))
+    return bool(others and decimals and (is_blank(row.cell(lead)) or re.search(r"\d", row.cell(lead))))
 
 
 def _headings(above: Sequence[Row], body: Sequence[Row], width: int, separator: str) -> list[str]:
@@ -74,7 +73,7 @@ def _headings(above: Sequence[Row], body: Sequence[Row], width: int, separator: 
     if separator == SPACES:  # a name may hold spaces too, so only an exact fit counts
         lines = [list(filter(None, cells)) for cells in lines]
         lines = [cells if len(cells) == width else [] for cells in lines]
-    if len(lines) == 2 and len(lines[0]) >= width and lines[1] and all(map(_UNIT.fullmatch, lines[1])):
+    if len(lines) == 2 and len(lines[0]) >= width and lines[1] and holds_units(lines[1]):
         units = lines[1] + [""] * len(lines[0])
         return [f"{name} {unit}".strip() for name, unit in zip(lines[0], units, strict=False)]
     if lines and len(lines[-1]) >= width:

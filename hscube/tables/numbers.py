@@ -14,7 +14,23 @@ _NUMBER = re.compile(
     r"[-+]?[.,]?\d(?:[.,]?\d|[' ](?=\d{3}(?!\d))\d)*\.?(?:e[-+]?\d+)? ?(?:%|nm)?", re.IGNORECASE
 )
 _PLAIN_CHARACTERS = re.compile(r"[-+.\deE]*", re.ASCII)
-_BLANKS = {"", "-", "--", ".", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "#div/0!"}
+_BLANKS = {
+    "",
+    "-",
+    "--",
+    ".",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "-nan",
+    "null",
+    "none",
+    "#div/0!",
+    "#value!",
+    "#num!",
+    "#ref!",
+}
 _BLANKS |= {"inf", "+inf", "-inf", "infinity", "-infinity"}
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -40,6 +56,11 @@ def _typed(cell: str) -> str:
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(_typed(cell)))
+
+
+def is_lone_number(cell: str) -> bool:
+    """Tell whether `parse_numbers` can read a cell by itself. A date such as 1.6.2026 only looks numeric."""
+    return is_number(cell) and any(notation.fullmatch(_typed(cell)) for _, notation in _NOTATIONS)
 
 
 def is_blank(cell: str) -> bool:

@@ -35,7 +35,8 @@ class Row(NamedTuple):
 
     @property
     def is_comment(self) -> bool:
-        return self.cells[0].startswith(("#", "//"))
+        """`#N/A` is a spreadsheet's blank, and no comment."""
+        return not is_blank(self.cells[0]) and self.cells[0].startswith(("#", "//", "```"))
 
 
 def split_rows(text: str) -> tuple[list[Row], str]:
@@ -62,7 +63,7 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda width: (counts[width], -width))
 
 
-def _fitness(rows: list[Row], separator: str) -> int:
+def _fitness(rows: list[Row], separator: str) -> float:
     """Count the rows of equal width, and twice those that fall into clean numbers."""
     numeric = [
         row
@@ -72,7 +73,8 @@ def _fitness(rows: list[Row], separator: str) -> int:
     if separator == SPACES:  # every sentence has spaces, so only numbers count, after at most one label
         return 3 * sum(all(is_number(cell) or is_blank(cell) for cell in row.cells[1:]) for row in numeric)
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-    return 2 * len(numeric) + max(widths.values(), default=0)
+    # A single column may end each line with a separator.
+    return 2 * len(numeric) + max(widths.values(), default=any(is_number(row.cells[0]) for row in rows) / 2)
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """A table with a row of headings, whose cells stay text until they are asked for as numbers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,14 @@ from hscube.tables.rows import MAX_TABLE_BYTES, Row, split_rows, usual_width
 from hscube.text import read_text
 
 _CELLS_TRIED = 50
+_UNIT = re.compile(
+    r"|-+|%|[nuµμcm]?m|[mk]?g|[a-zµμ]{1,4}/[a-z]{1,3}\^?[2²]?|counts|units?|[(\[].*[)\]]", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns are given by heading, or by index from 0. A heading is empty where the file has none."""
+    """Columns are given by heading, in any case, or by index from 0. A heading may be empty."""
 
     headings: list[str]
     rows: list[Row]
@@ -27,7 +31,7 @@ class Table:
     def text(self, column: int | str) -> list[str]:
         """Return a column as it was written: `007` and `NA` stay as they are."""
         index = self._index(column)
-        return [row.cell(index) for row in self.rows]
+        return [row.cell(index).replace("\N{NO-BREAK SPACE}", " ") for row in self.rows]
 
     def numbers(self, column: int | str) -> Array:
         """Return a column as floats: NaN where blank, and a fraction where a cell ends in %."""
@@ -41,11 +45,14 @@ class Table:
     def _index(self, column: int | str) -> int:
         if isinstance(column, int):
             return column
-        if (count := self.headings.count(column)) != 1:
-            raise InputError(
-                f"It has {count or 'no'} columns named `{column}`, among {', '.join(self.headings[:20])}."
-            )
-        return self.headings.index(column)
+        found = [
+            index for index, heading in enumerate(self.headings) if heading.casefold() == column.casefold()
+        ]
+        found = [index for index in found if self.headings[index] == column] or found
+        if len(found) != 1:
+            listed = ", ".join(self.headings[:20])
+            raise InputError(f"It has {len(found) or 'no'} columns named `{column}`, among {listed}.")
+        return found[0]
 
 
 def read_table(path: Path | str) -> Table:
@@ -72,10 +79,16 @@ def lacks_row_name(heading: Row, body: Sequence[Row]) -> bool:
     return is_numbered and len(heading.cells) == usual_width(body) - 1
 
 
+def holds_units(cells: Sequence[str]) -> bool:
+    return all(map(_UNIT.fullmatch, cells))
+
+
 def table_under(rows: Sequence[Row], place: int) -> Table:
     """Return the table whose headings are `rows[place]`."""
     heading, below = rows[place], rows[place + 1 :]
     headings = ["", *heading.cells] if below and lacks_row_name(heading, below) else heading.cells
+    if below and len(headings) > 1 and holds_units(below[0].cells):
+        below = below[1:]
     # A plot may be named #12, so only a line that is no full row is a comment.
     body = [
         row

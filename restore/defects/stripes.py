@@ -66,6 +66,7 @@ def _of_each_band(values: Array, means: Array, control: Array) -> Stripes | None
     scale = _scale(means, control_rough)
     shapes = _scene_shapes(values, means, scale)
     spikes = _spikes((means - typical) / scale, shapes, np.sqrt(control_rough) / scale) * scale
+    spikes *= np.abs(spikes) > 3 * np.abs(control)  # a lesion lies in one half of its column
     # Once more, now that single elements no longer weigh down their whole bands.
     means -= spikes
     scale = _scale(means, control_rough)

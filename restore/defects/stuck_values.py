@@ -20,6 +20,7 @@ _DEAD_SPREAD = 0.25  # a dead element varies down its column by less than this s
 _FEWEST_ROWS = 8  # with a value, to show that an element is dead
 _ROWS_SAMPLED, _PIXELS_SAMPLED, _PIXELS_MODELLED = 24, 128, 2000
 _MOST_SHAPES, _FILLING_STEPS = 12, 6
+_FEWEST_SHARING = 20
 _BESIDE = np.array([(0, 0, band) for band in (-2, -1, 1, 2)])
 _AROUND = np.array([(row, col, 0) for row in (-1, 0, 1) for col in (-1, 0, 1) if row or col])
 
@@ -45,10 +46,11 @@ def replacements(values: Array) -> Replacements | None:
     if dead is None and not _has_tall_peak(values, means, noise, brightness):
         return None
     dead = np.zeros(values.shape, bool) if dead is None else dead
-    hot = _suspects(values, means, noise) & ~dead
+    peaks = np.pad(_peaks(values - means), [(0, 0), (0, 0), (1, 1)])
+    hot = _suspects(peaks[..., 1:-1], noise) & ~dead
     for _ in range(2):  # the first model lacks the suspects' neighbouring bands too, so a second confirms
         model = _filled(values, dead | hot)
-        hot = _hot(values, np.where(dead, 0, values - model), hot, noise, brightness)
+        hot = _hot(values, np.where(dead, 0, values - model), peaks, hot, noise, brightness)
         if not (stuck := (dead | hot) & np.isfinite(values)).any():
             return None
     places = np.nonzero(stuck)
@@ -78,9 +80,9 @@ def _has_tall_peak(values: Array, means: Array, noise: Array, brightness: float)
     return False
 
 
-def _suspects(values: Array, means: Array, noise: Array) -> Array:
+def _suspects(peaks: Array, noise: Array) -> Array:
     """Mark the peaks that most of the surrounding pixels lack."""
-    limit, peaks = _SUSPECT_SIGMAS * noise[1:-1], _peaks(values - means)
+    limit = _SUSPECT_SIGMAS * noise[1:-1]
     inner = np.abs(peaks) > limit
     places = np.nonzero(inner)
     usual = quantile_down(_nearby(peaks, places, _AROUND), 0.5)
@@ -147,15 +149,26 @@ def _filled(values: Array, doubted: Array) -> Array:
         if step == 0:
             np.nan_to_num(centred, copy=False)
         if step % 3 == 0:
-            count = min(_MOST_SHAPES, values.shape[2] // 4, values.shape[0] * values.shape[1] // 8)
-            shapes = main_shapes(centred[some_pixels(values.shape, _PIXELS_MODELLED)], count)
+            shapes = _common_shapes(centred)
         model = centred @ shapes.T @ shapes
         model += means
         np.copyto(filled, model, where=unknown)
     return model
 
 
-def _hot(values: Array, errors: Array, suspects: Array, noise: Array, brightness: float) -> Array:
+def _common_shapes(centred: Array) -> Array:
+    """Return the spectra that many pixels share. A model that knew a lesion would hide its extent."""
+    spectra = centred[some_pixels(centred.shape, _PIXELS_MODELLED)]
+    shapes = main_shapes(spectra, min(_MOST_SHAPES, spectra.shape[1] // 4, len(spectra) // 8))
+    energies = (spectra @ shapes.T).astype(float) ** 2
+    # If n pixels have a shape alike, (sum of energies)^2 / (sum of their squares) is n.
+    least = min(_FEWEST_SHARING, len(spectra) // 8)
+    return np.asarray(shapes[energies.sum(axis=0) ** 2 > least * np.sum(energies**2, axis=0)])
+
+
+def _hot(
+    values: Array, errors: Array, peaks: Array, suspects: Array, noise: Array, brightness: float
+) -> Array:
     """Judge the suspects by their errors against the model."""
     places = np.nonzero(suspects)
     error, sigma = errors[places], noise[places[2]]
@@ -166,7 +179,8 @@ def _hot(values: Array, errors: Array, suspects: Array, noise: Array, brightness
     )
     # Two hot values may lie side by side.
     is_narrow = (left & (right | far_right)) | (right & far_left)  # each says that the error there is low
-    alike = np.count_nonzero(sign * _nearby(errors, places, _AROUND) > size / 2, axis=0)
+    around = np.fmax(*(sign * _nearby(layer, places, _AROUND) for layer in (errors, peaks)))
+    alike = np.count_nonzero(around > size / 2, axis=0)
     # A pixel under a cloud, or unlike all others, fits the model badly in every band.
     misfit = np.maximum(robust_sigma(np.moveaxis(errors / noise, 2, 0)), 1)[places[:2]]
     is_tall = size > np.maximum(_CLEAR_SIGMAS * sigma * misfit, _CLEAR_SHARE * brightness)

@@ -49,6 +49,10 @@ def compare_paths(
     pairs = [(first, second) for first in firsts for second in seconds]
     if len(firsts) > 1 and len(seconds) > 1:
         pairs = [(first, second) for first, second in pairs if first.stem == second.stem]
+        exact = {first.name for first in firsts} & {second.name for second in seconds}
+        pairs = [
+            (first, second) for first, second in pairs if first.name == second.name or first.name not in exact
+        ]
     if not pairs:
         raise InputError(f"{measured} and {reference} have no file of the same name.")
     results = []
