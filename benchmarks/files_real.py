@@ -2,7 +2,8 @@
 
     python -m benchmarks.files_real DATA
 
-DATA holds ENVI files in envi/ and Ocean's text files in ocean/.
+DATA holds ENVI files in envi/, Ocean's files in ocean/, and ASD, SVC and Spectral Evolution files in
+field_spectra/. An .asd file is checked if its maker's text export lies beside it.
 """
 
 import re
@@ -41,9 +42,29 @@ def ocean_agrees(path: Path) -> bool:
     return np.array_equal(np.transpose(spectrum), np.unique(np.array(rows, float), axis=0))
 
 
+def numbers_in(path: Path) -> np.ndarray:
+    text = re.sub(r"(?<=\d),(?=\d)", ".", path.read_text("latin-1"))
+    rows = [re.split(r"[\s,;]+", line.strip()) for line in text.splitlines() if re.match(r" *\d", line)]
+    return np.array(rows, float)
+
+
+def reflectance_agrees(path: Path) -> bool:
+    rows = numbers_in(path.with_name(f"{path.name}.txt") if path.suffix == ".asd" else path)
+    nm, values = rows[:, 0], rows[:, -1] / (100 if path.suffix == ".sig" else 1)
+    if path.suffix == ".jdx":
+        nm, (target, dark, white) = nm[: len(nm) // 3], values.reshape(3, -1)
+        with np.errstate(all="ignore"):
+            values = (target - dark) / (white - dark)
+    known = np.isfinite(values)
+    return np.allclose(read_spectrum(path), [nm[known], values[known]])
+
+
 def main(data: Path) -> int:
     checks = [(path, envi_agrees) for path in sorted(data.glob("envi/*.hdr"))]
-    checks += [(path, ocean_agrees) for path in sorted(data.glob("ocean/*"))]
+    checks += [(path, ocean_agrees) for path in sorted(data.glob("ocean/*.txt"))]
+    exported = [path.with_suffix("") for path in data.glob("field_spectra/*.asd.txt")]
+    others = [*data.glob("ocean/*.jdx"), *data.glob("field_spectra/*.s[ie][gd]"), *exported]
+    checks += [(path, reflectance_agrees) for path in sorted(others)]
     outcomes = {}
     for path, agrees in checks:
         try:

@@ -149,7 +149,9 @@ def _pixels(series: tifffile.TiffPageSeries) -> Array:
     keyframe, handle = series.keyframe, series.keyframe.parent.filehandle
     for page, planes in zip(series.pages, pixels.reshape(-1, *keyframe.shaped), strict=True):
         assert page is not None
-        for packed, index in handle.read_segments(page.dataoffsets, page.databytecounts):
+        for index, (offset, size) in enumerate(zip(page.dataoffsets, page.databytecounts, strict=True)):
+            handle.seek(offset)
+            packed = handle.read(size)
             if packed and (masks := imagecodecs.lerc_decode(packed, masks=True)[1]) is not None:
                 _, (plane, depth, top, left, _), (_, rows, cols, _) = keyframe.decode(None, index)
                 tile = planes[plane, depth, top : top + rows, left : left + cols]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from hscube.errors import InputError
 from hscube.tables.numbers import is_blank, is_number
-from hscube.tables.rows import SPACES, Row, holds_joined_numbers, usual_width
+from hscube.tables.rows import SPACES, Row, holds_joined_numbers, some_of, usual_width
 from hscube.tables.table import Table, holds_units, lacks_row_name
 
 _CELLS_TRIED = 8
@@ -14,27 +14,33 @@ _CELLS_TRIED = 8
 
 def number_block(rows: Sequence[Row], separator: str, least_columns: int = 2) -> Table:
     """Return everything from the first row of numbers to the last, with the headings above it."""
-    patterns = [[] if row.is_comment else _numeric_columns(row) for row in rows]
-    firsts = Counter(pattern[0] for pattern in patterns if len(pattern) >= least_columns)
+    patterns = [each for each in map(_numeric_columns, some_of(rows)) if len(each) >= least_columns]
+    firsts = Counter(pattern[0] for pattern in patterns)
     lead = max(firsts, key=lambda column: (firsts[column], -column), default=0)
-    places = [place for place, each in enumerate(patterns) if len(each) >= least_columns and lead in each]
-    if not places:
+
+    def is_numeric(row: Row) -> bool:
+        return lead in (pattern := _numeric_columns(row)) and len(pattern) >= least_columns
+
+    if not patterns:
         raise InputError(
             "It holds no table of numbers. It needs a row per wavelength, with the value beside it."
         )
-    first = _end_of_block(rows, places[0], -1, lead)
-    last = _end_of_block(rows, places[-1], 1, lead)
+    first = _end_of_block(rows, next(n for n in range(len(rows)) if is_numeric(rows[n])), -1, lead)
+    last = _end_of_block(rows, next(n for n in reversed(range(len(rows))) if is_numeric(rows[n])), 1, lead)
     above = rows[max(first - 2, 0) : first]
     repeats = [row.cells for row in above]
     body = [row for row in rows[first : last + 1] if not row.is_comment and row.cells not in repeats]
-    width = usual_width([rows[place] for place in places])
+    width = usual_width(list(filter(is_numeric, some_of(rows))))
     headings = _headings(above, body, width, separator)
     for row in body:
-        _check_row(row, lead, len(headings), separator)
+        if len(row.cells) != len(headings):
+            _check_row(row, lead, len(headings), separator)
     return Table(headings, body)
 
 
 def _numeric_columns(row: Row) -> list[int]:
+    if row.is_comment:
+        return []
     filled = [index for index, cell in enumerate(row.cells) if cell][:_CELLS_TRIED]
     return [index for index in filled if is_number(row.cells[index])]
 

@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
 from hscube.errors import InputError
@@ -19,7 +18,7 @@ MAX_LINES = 100_000
 MAX_CELLS = 5_000_000
 SPACES = " "  # as a separator: any run of spaces and tabs
 _SEPARATORS = ("\t", ";", "|", SPACES, ",")  # on a tie the earlier wins, as a comma may be a decimal mark
-_LINES_TRIED, _CHARACTERS_TRIED = 400, 200  # well past any instrument's header
+_LINES_TRIED, _CHARACTERS_TRIED = 80, 200
 _LINES_IN_A_CELL = 20  # so that a stray quote in a title cannot swallow the table
 _JOINED_NUMBERS = re.compile(r"[-+.,\deE%]*\d[.%]?(?:[\s;,|]+[-+]?\.?\d[-+.\deE%]*)+[\s;,|]*")
 
@@ -36,7 +35,7 @@ class Row(NamedTuple):
     @property
     def is_comment(self) -> bool:
         """`#N/A` is a spreadsheet's blank, and no comment."""
-        return not is_blank(self.cells[0]) and self.cells[0].startswith(("#", "//", "```"))
+        return self.cells[0].startswith(("#", "//", "```")) and not is_blank(self.cells[0])
 
 
 def split_rows(text: str) -> tuple[list[Row], str]:
@@ -45,11 +44,16 @@ def split_rows(text: str) -> tuple[list[Row], str]:
     if (count := text.count("\n") + 1) > MAX_LINES:
         raise InputError(f"It has {count:,} lines, and the limit is {MAX_LINES:,}.")
     lines = text.split("\n")
-    sample = [line[:_CHARACTERS_TRIED] for line in islice(filter(str.strip, lines), _LINES_TRIED)]
+    sample = [line[:_CHARACTERS_TRIED] for line in some_of(list(filter(str.strip, lines)))]
     separator = max(_SEPARATORS, key=lambda each: _fitness(list(_rows(sample, each)), each))
     if separator != SPACES and text.count(separator) > MAX_CELLS:
         raise InputError(f"It has over {MAX_CELLS:,} cells, which is the limit.")
     return list(_rows(lines, separator)), separator
+
+
+def some_of[T](lines: Sequence[T]) -> Sequence[T]:
+    """Return lines from all over a file, enough to judge its layout by."""
+    return lines[:: len(lines) // _LINES_TRIED + 1]
 
 
 def holds_joined_numbers(cell: str) -> bool:

@@ -26,7 +26,8 @@ def quantile_down(samples: Array, share: float) -> Array:
     ordered = np.sort(np.ascontiguousarray(samples.T))
     counts = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
     places = np.minimum(share * counts, np.maximum(counts - 1, 0)).astype(int)
-    return np.nan_to_num(np.take_along_axis(ordered, places, -1)[..., 0].T)
+    found: Array = np.take_along_axis(ordered, places, -1)[..., 0].T
+    return np.where(np.isnan(found), 0, found)
 
 
 def robust_sigma(deviations: Array) -> Array:

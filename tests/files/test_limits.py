@@ -41,7 +41,7 @@ def test_a_small_file_that_declares_gigabytes_costs_nothing(hsscan, tmp_path, sh
 def test_variables_beside_the_cube_are_not_loaded(tmp_path, suffix):
     arrays = {"cube": VALUES, "wl": NM, "mask": VALUES[..., 0], "spare": np.zeros((1000, 1000))}
     path = tmp_path / f"a{suffix}"
-    io.savemat(path, arrays) if suffix == ".mat" else np.savez(path, **arrays)
+    io.savemat(path, arrays, do_compression=True) if suffix == ".mat" else np.savez(path, **arrays)
     np.testing.assert_array_equal(read_cube(path).values, VALUES)
     assert peak_bytes(lambda: (read_cube(path), read_image(path, "mask"))) < 2e6
 
