@@ -3,11 +3,14 @@
     python -m benchmarks.files_real DATA
 
 DATA holds ENVI files in envi/, Ocean's files in ocean/, and ASD, SVC and Spectral Evolution files in
-field_spectra/. An .asd file is checked if its maker's text export lies beside it.
+field_spectra/. An .asd file is checked if its maker's text export lies beside it. The leaves and
+soils of spectra/reflectance_1nm.npz are offered as panels.
 """
 
 import re
 import sys
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +18,7 @@ import spectral
 
 from hscube.errors import InputError
 from hscube.formats import envi, read_cube
-from hscube.spectra import read_spectra, read_spectrum
+from hscube.spectra import read_panel, read_spectra, read_spectrum
 
 
 def envi_agrees(header: Path) -> bool:
@@ -59,6 +62,16 @@ def reflectance_agrees(path: Path) -> bool:
     return np.allclose(read_spectrum(path), [nm[known], values[known]])
 
 
+def panels_accepted(data: Path) -> str:
+    library, accepted = np.load(data / "spectra/reflectance_1nm.npz"), 0
+    with tempfile.TemporaryDirectory() as folder:
+        for values in library["reflectance"]:
+            np.savetxt(path := Path(folder, "panel.csv"), np.transpose([library["wavelengths_nm"], values]))
+            with suppress(InputError):
+                accepted += bool(read_panel(path))
+    return f"{accepted} of {len(library['reflectance'])} leaves and soils pass as a panel"
+
+
 def main(data: Path) -> int:
     checks = [(path, envi_agrees) for path in sorted(data.glob("envi/*.hdr"))]
     checks += [(path, ocean_agrees) for path in sorted(data.glob("ocean/*.txt"))]
@@ -72,6 +85,7 @@ def main(data: Path) -> int:
         except InputError as error:
             outcomes[path.name] = f"refused: {str(error).partition('. ')[2]}"
     print("\n".join(f"{name}: {outcome}" for name, outcome in outcomes.items()))
+    print(panels_accepted(data))
     return int(not outcomes or "DIFFERENT" in outcomes.values())
 
 

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from hscube.cube import Array
 from hscube.errors import InputError
-from hscube.spectra import read_spectra
+from hscube.spectra.files import read_curves
 
 System = Literal["dual", "single"]
 VISIBLE_NM: Array = np.arange(400.0, 701.0, 10.0)
@@ -106,10 +106,13 @@ def sensor_response(sensor: str, wavelengths_nm: Array) -> Array:
         return np.asarray(layers / layers.sum(axis=0), np.float32)
     if not Path(sensor).is_file():
         raise InputError(f"The response must be mono, rgb or a table file, but {sensor} is not a file.")
-    curves = read_spectra(sensor).values()
+    columns = read_curves(Path(sensor), keep_empty=True)
+    curves = [column.spectrum for column in columns]
     if len({tuple(curve.wavelengths_nm) for curve in curves}) > 1:
+        short = min(columns, key=lambda column: len(column.spectrum.values))
         raise InputError(
-            f"{sensor} has an empty cell. Every colour needs a number in every row: 0 where it is blind."
+            f"{sensor} has an empty cell under `{short.name}`. "
+            "Every colour needs a number in every row: 0 where it is blind."
         )
     # Nothing is known beyond the table's ends, so the sensor is taken to be blind there.
     response = np.array([np.interp(wavelengths_nm, *curve, 0, 0) for curve in curves])

@@ -16,7 +16,7 @@ from hscube.tables.rows import split_rows
 from hscube.text import read_text
 
 WAVELENGTH_HEADING = re.compile(
-    r"wave|wellenl|longu|longit|lambda|λ|cent(er|re)|(\b|_)(wv?l|nm|[uµμ]m)\b", re.IGNORECASE
+    r"wave|wellenl|longu|longitud\b|lambda|λ|cent(er|re)|(\b|_)(wv?l|nm|[uµμ]m)\b", re.IGNORECASE
 )
 _NANOMETRES = r"nano[ -]?met(?:er|re)s?|nm"
 _MICROMETRES = r"micro[ -]?met(?:er|re)s?|microns?|[uµμ]m"

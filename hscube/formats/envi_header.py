@@ -127,7 +127,11 @@ class Header(dict[str, str]):
 
 def header_of(data: Path) -> Path | None:
     """Return the header that lies beside a file."""
-    return next(iter(_existing(data, [f"{data.name}.hdr", f"{data.stem}.hdr"])), None)
+    names = [name + suffix for name in (data.name, data.stem) for suffix in (".hdr", ".HDR")]
+    if data.suffix.lower() in DATA_SUFFIXES:
+        return next(iter(_existing(data, names)), None)
+    # Listing the folder would be slow for each of a thousand spectra.
+    return next(filter(Path.is_file, map(data.with_name, names)), None)
 
 
 def data_of(path: Path) -> Path | None:

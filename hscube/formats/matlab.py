@@ -21,7 +21,7 @@ from hscube.formats.variables import Variable
 _TYPES = {name: name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")}
 _TYPES |= {"single": "float32", "double": "float64", "logical": "bool", "char": "U1"}
 _HEADER_BYTES, _COMPRESSED = 128, 15  # of version 5: the file's header, and the element type miCOMPRESSED
-_START_BYTES = 2048  # of a compressed variable; its name and shape lie well within them
+_START_BYTES = 640  # of a compressed variable; its name and shape lie well within them
 
 Source = Path | BytesIO
 

@@ -89,11 +89,18 @@ def spectrum_files_in(folder: Path) -> list[Path]:
     return sorted(file for file in named if not is_cube_file(file))
 
 
-def read_curves(path: Path) -> list[Curve]:
+def is_spectrum_file(path: Path) -> bool:
+    try:
+        return bool(read_curves(path))
+    except InputError:
+        return False
+
+
+def read_curves(path: Path, keep_empty: bool = False) -> list[Curve]:
     """Return a file's spectra with distinct names. The format is told by the content."""
     try:
-        curves = [curve for curve in _curves_of(path) if len(curve.spectrum.values) > 1]
-        if all(curve.is_auxiliary for curve in curves):
+        curves = [curve for curve in _curves_of(path) if keep_empty or len(curve.spectrum.values)]
+        if all(curve.is_auxiliary or len(curve.spectrum.values) < 2 for curve in curves):
             raise InputError("It has fewer than two values.")
     except InputError as error:
         raise InputError(f"Cannot read {path} as a spectrum. {error}") from error

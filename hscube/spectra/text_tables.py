@@ -67,7 +67,12 @@ def curves_down(table: Table) -> list[Curve]:
             Curve(name, number if all_named else index + 1, spectrum, "light" if is_light else "unstated")
         )
     main = {curve.number for curve in _likeliest(curves)}
-    return [replace(curve, is_auxiliary=curve.number not in main) for curve in curves]
+    curves = [replace(curve, is_auxiliary=curve.number not in main) for curve in curves]
+    gaps = tidy_spectrum(nm, np.full(len(nm), np.nan))
+    blank = [
+        name for index, name in enumerate(table.headings) if name and all(map(is_blank, table.text(index)))
+    ]
+    return curves + [Curve(name, 0, gaps, is_auxiliary=True) for name in blank]
 
 
 def _likeliest(curves: list[Curve]) -> list[Curve]:

@@ -168,7 +168,7 @@ def table(
     SCANS are scan folders, cube files, folders of scans, a daemon's data folder, or files and folders of
     point spectra.
     """
-    from hscube.spectra.files import spectrum_files_in
+    from hscube.spectra.files import is_spectrum_file
     from scanner.analysis import camera_capture, holds_spectra
     from scanner.outputs import TableOptions, table_csv
 
@@ -177,10 +177,12 @@ def table(
         return [path] if is_one else [each.path for each in _scans_in(path)]
 
     paths = list(dict.fromkeys(each for path in scans for each in stands_for(path)))
-    inside = [
-        file for path in scans if path.is_dir() and holds_spectra(path) for file in spectrum_files_in(path)
-    ]
-    shared.check_outputs(filter(None, [out]), paths + inside, overwrite, ".csv")
+    # A folder's spectra are inputs too, but an earlier table that lies among them is not.
+    is_among_spectra = (
+        out and out.is_file() and any(path.is_dir() and path.samefile(out.parent) for path in paths)
+    )
+    inputs = [*paths, out] if out and is_among_spectra and is_spectrum_file(out) else paths
+    shared.check_outputs(filter(None, [out]), inputs, overwrite, ".csv")
     options = TableOptions(source, regions, names, width_nm, reading)
     text = table_csv(paths, scans, options, warn=partial(click.echo, err=True))
     if out:

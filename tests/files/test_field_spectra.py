@@ -163,3 +163,9 @@ def test_one_cube_is_scored_against_another(hsscan, tmp_path):
     assert found["nsad"] == pytest.approx(0.01 / LEAF[10:].mean(), 1e-3)
     assert 0.9 < found["ssim"] < 1
     assert "8 x 10 and 4 x 5" in hsscan("compare", tmp_path / "a.h5", save_envi(tmp_path / "c.hdr")).err
+
+
+def test_a_table_may_lie_among_its_spectra_but_never_replaces_one(hsscan, folder):
+    for name, status in (("table.csv", 0), ("table.csv", 0), ("percent.csv", 2)):
+        assert hsscan("table", folder, "--out", folder / name, "--overwrite").status == status
+    assert len(pd.read_csv(folder / "table.csv")) == len(FILES)

@@ -43,7 +43,7 @@ def test_variables_beside_the_cube_are_not_loaded(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
     io.savemat(path, arrays, do_compression=True) if suffix == ".mat" else np.savez(path, **arrays)
     np.testing.assert_array_equal(read_cube(path).values, VALUES)
-    assert peak_bytes(lambda: (read_cube(path), read_image(path, "mask"))) < 2e6
+    assert peak_bytes(lambda: (read_cube(path), read_image(path, "mask"))) < arrays["spare"].nbytes / 2
 
 
 def test_running_out_of_memory_is_not_called_damage(hsscan, tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cassi.camera import sensor_response
 from hscube.errors import InputError
 from hscube.spectra import read_panel, read_spectra
 from hscube.tables import read_table
@@ -119,3 +120,10 @@ def test_a_spectrum_that_no_panel_has_is_refused(tmp_path, nm, values, reason):
 def test_a_panels_uncertainty_and_its_noise_out_of_range_do_not_matter(tmp_path, heading):
     text = heading + "250,-0.2,0.02\n400,0.98,0.005\n1000,0.99,0.005\n2400,7,0.1\n2450,9,0.1\n2500,1.12,0.1\n"
     np.testing.assert_allclose(read_panel(save_text(tmp_path / "a.csv", text)), [[400, 1000], [0.98, 0.99]])
+
+
+@pytest.mark.parametrize("red", [",,,0.5,0.7", ",,,,0.7", ",,,,"])
+def test_no_colour_of_a_sensor_vanishes(tmp_path, red):
+    path = save_text(tmp_path / "a.csv", "nm,red,green\n" + lines("{},{},1", NM[:5], red.split(",")))
+    with pytest.raises(InputError, match="empty cell under `red`"):
+        sensor_response(str(path), NM)
