@@ -63,7 +63,7 @@ def _pair(path: Path) -> tuple[Header, Path]:
             return Header(header_file), path
         raise InputError(f"Its header is missing: there is no {path.stem}.hdr beside it.")
     header = Header(path)
-    if data := data_of(path):
+    if data := data_of(path, header):
         return header, data
     raise InputError(
         f"Its data file is missing: there is no {path.stem}.img beside it, and no other file of that name "

@@ -134,11 +134,11 @@ def header_of(data: Path) -> Path | None:
     return next(filter(Path.is_file, map(data.with_name, names)), None)
 
 
-def data_of(path: Path) -> Path | None:
+def data_of(path: Path, parsed: Header | None = None) -> Path | None:
     """Return a header's data file: the likeliest one of the right size, whatever its maker's extension."""
     usual = _existing(path, [path.stem + suffix for suffix in ("", *DATA_SUFFIXES)])
     with suppress(InputError):  # reading it will say what is wrong with the header
-        header = Header(path)
+        header = parsed or Header(path)
         if header.describes_tiff:
             return next(iter(_existing(path, [path.stem + suffix for suffix in ("", ".tif", ".tiff")])), None)
         others = [

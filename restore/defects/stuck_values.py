@@ -21,6 +21,7 @@ _FEWEST_ROWS = 8  # with a value, to show that an element is dead
 _ROWS_SAMPLED, _PIXELS_SAMPLED, _PIXELS_MODELLED = 24, 128, 2000
 _MOST_SHAPES, _FILLING_STEPS = 12, 6
 _FEWEST_SHARING = 20
+_BANDS_AROUND = np.array([(0, band) for band in range(-30, 31)])
 _BESIDE = np.array([(0, 0, band) for band in (-2, -1, 1, 2)])
 _AROUND = np.array([(row, col, 0) for row in (-1, 0, 1) for col in (-1, 0, 1) if row or col])
 
@@ -75,7 +76,12 @@ def _has_tall_peak(values: Array, means: Array, noise: Array, brightness: float)
     for row in values:
         peaks = _peaks(row)
         peaks -= shared
-        if (np.abs(peaks, out=peaks) > limit).any():
+        if not (is_tall := np.abs(peaks, out=peaks) > limit).any():
+            continue
+        # A bright pixel, or one under a cloud, is noisier than the rest in the bands around, too.
+        cols, bands = np.nonzero(is_tall)
+        around = _nearby(peaks, (cols, bands), _BANDS_AROUND)
+        if np.any(peaks[cols, bands] > _CLEAR_SIGMAS * robust_sigma(around)):
             return True
     return False
 
