@@ -58,7 +58,8 @@ def _parts(path: Path) -> Iterator[tuple[Source, Callable[[], Source]]]:
     with path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
         tag = struct.Struct("<II" if header.endswith(b"IM") else ">II")
-        offset, elements = _HEADER_BYTES, []
+        offset = _HEADER_BYTES
+        elements: list[tuple[int, int]] = []
         while header.endswith((b"IM", b"MI")) and offset + tag.size <= size:
             file.seek(offset)
             kind, length = tag.unpack(file.read(tag.size))
