@@ -19,6 +19,7 @@ _OWN_CHANNELS, BRIGHTNESS = np.s_[:2], 2
 # A step scan in still air repeats within this share: the white is interpolated, and motors have whole steps.
 _BEST_REPEAT = 0.008
 UNSEEN_DETAIL = 0.4  # of the scene's usual detail; a leaf's edge may lie just beyond a flat spot
+_LEAST_DETAIL = 0.05  # of the value, so that a small error on a smooth scene is no large sway
 POINT_DETAIL = 0.25  # of the value; assumed where pixels have no neighbours, as usual in a canopy
 _SWAYS = np.geomspace(0.02, 3, 60)  # pixels
 # The rms difference over that which the median one suggests. Edges are rare and steep, and so are gusts.
@@ -29,7 +30,8 @@ _WINDOWS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
 _SIGMAS, _LONE_SIGMAS, _MOST_SIGMAS = 4.6, 8.0, 3.5
 _SMALLEST_SHIFT, _SMALLEST_LONE_SHIFT = 0.025, 0.08
 _MOST_SQUARE, _USUAL_SQUARE, _SQUARE_ALLOWANCE = 25.0, 2.6, 55.0
-_SUSPECT_SIGMAS, _SUSPECT_REACH, _MARGIN = 3.0, 0.1, 0.04  # the last two are shares of the crossings
+_SUSPECT_SIGMAS, _SUSPECT_REACH = 3.0, 0.1  # the reach is a share of the crossings
+_FEWEST_FOR_A_PATTERN, _LEAST_CORRELATION = 8, 0.4
 _SLOW_CROSSINGS, _QUICK_SHARE = 9, 1.6  # a running median of so many takes some of the sway with it
 _ALIKE_SHARE, _GUST_CROSSINGS = 0.5, 31
 
@@ -64,14 +66,14 @@ class Agreement:
         counts = np.isfinite(squares).sum(axis=1)
         detail = 2 * (np.nansum(squares, axis=1) / np.maximum(counts, 1) - noise).clip(0) / self.level**2
         detail = np.where(counts > 0, detail, POINT_DETAIL**2)
-        self._detail = detail + UNSEEN_DETAIL**2 * np.median(detail, axis=0) + _BEST_REPEAT**2
+        self._detail = detail + UNSEEN_DETAIL**2 * np.median(detail, axis=0) + _LEAST_DETAIL**2
 
     @cached_property
     def sway(self) -> float:
         """The sway that suits the median crossing. Neither a bad stretch nor a change of light counts."""
         quick = self.shifts - median_filter(self.shifts, (_SLOW_CROSSINGS, 1), mode="mirror")
         sways = [self._median_sway(self.shifts)]
-        if len(quick) > 2 * _SLOW_CROSSINGS:
+        if len(quick) > _SLOW_CROSSINGS // 2:
             sways.append(_QUICK_SHARE * self._median_sway(quick))
         return max(min(sways), self._least_sway)
 
@@ -119,12 +121,24 @@ class Agreement:
             )
             scatters = _sums(squares[left], size) > _USUAL_SQUARE * size + _SQUARE_ALLOWANCE
             found[left] = np.convolve(leans.any(axis=1) | scatters, np.ones(size)) > 0
-        # Near a proven trouble less proof is needed. It also sets in before it shows, and hides in between.
-        reach, margin = (2 * max(round(share * len(found)), 1) + 1 for share in (_SUSPECT_REACH, _MARGIN))
+        # Near a proven trouble less proof is needed, and it may hide between two crossings that show it.
+        reach = 2 * max(round(_SUSPECT_REACH * len(found)), 1) + 1
         suspect = np.any(np.abs(sigmas) > _SUSPECT_SIGMAS, axis=1)
         while (grown := found | suspect & maximum_filter1d(found, reach)).sum() > found.sum():
             found = grown
-        return np.asarray(maximum_filter1d(minimum_filter1d(maximum_filter1d(found, reach), reach), margin))
+        return np.asarray(minimum_filter1d(maximum_filter1d(found, reach), reach))
+
+    def shows_one_pattern(self, among: Array) -> bool:
+        """Return whether the two looks rise and fall together, as they do in any moderate wind.
+
+        With a correlation r, their difference has 4 (1 - r) / (1 + r) times the variance of their mean.
+        """
+        if len(among) < _FEWEST_FOR_A_PATTERN:
+            return True
+        calm = self._noise + (_TAILS * self._least_sway) ** 2 * self._detail
+        shifts, level, calm = (each[among, _OWN_CHANNELS] for each in (self.shifts, self.level, calm))
+        allowed = 4 * (1 - _LEAST_CORRELATION) / (1 + _LEAST_CORRELATION) * np.log(level).var(axis=0)
+        return bool(np.sum(shifts.var(axis=0) - allowed) <= _USUAL_SQUARE * calm.mean(axis=0).sum())
 
     def sway_over_time(self, among: Array) -> Array:
         """Return each of these crossings' sway: that of them all, or that of its gust if that is more."""

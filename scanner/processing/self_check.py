@@ -4,10 +4,11 @@ The closing lines are the yardstick. They count only if they agree with the open
 nothing tells which of the two saw the plot.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.ndimage import label
+from scipy.ndimage import label, maximum_filter1d
 
 from hscube.cube import Array, Flag, FlagBits
 from scanner.geometry import DESIGN_NM, beam_width_deg
@@ -19,14 +20,16 @@ from scanner.processing.radiometry import Radiometry
 from scanner.store import RawScan
 
 # Sways are in pixels. The first is that of a sweep in still air, whose beam is one pixel wide.
-_SWEPT_SWAY, _STEPPED_SWAY, _NARROWEST_BEAM = 0.13, 0.03, 0.25
+_SWEPT_SWAY, _STEPPED_SWAY, _BEAM_PIXELS = 0.13, 0.03, (0.25, 1.25)
 _KNOWN_SWAY = {"sweep": 2.0, "step": 0.5}  # times those; the sampling error has this much in it already
-_FEW_CROSSINGS, _SWAY_MARGIN = 25, 1.1  # set so that 3 sigma hold 99% of pixels in simulated wind
-_MAX_SWAY = 0.65  # beyond this, two looks at a canopy have little in common
+# These were set so that 3 sigma hold 99% of the pixels in simulated wind.
+_FEW_CROSSINGS, _MOST_MISSED, _SWAY_MARGIN = 25, 0.6, 1.05
+_MAX_SWAY, _MAX_OF_USUAL_SWAY = 0.85, 4.0  # beyond this, two looks at a canopy have little in common
 _MAX_LIGHT_SIGMA = 0.05
 _BLIND_S = 1.0  # from the last sure reading of a hand-held white to the first tie
 _UNEXPLAINED_SHARE = 0.3  # of the disagreements; if the light leaves more, it was not their cause
-_OPENING_SHARE = 0.6  # of the opening line, which may disagree
+_MARGIN_SHARE, _MARGIN_CROSSINGS = (0.04, 0.15), 5  # a trouble sets in before it shows at a crossing
+_OPENING_SHARE = 0.34  # of the opening line, which may disagree
 _CLEAR_SIGMAS, _BRIGHTER_SHARE = 3.0, 0.85
 _DIMMEST_WHITE, _MOST_WHITE = 0.92, 0.5  # shares of the white, and of the crossings
 
@@ -72,7 +75,7 @@ class _Check:
         self._raw, self._ties, self._crossings = radiometry.raw, ties, crossings
         self._bands_nm, header = radiometry.signals.detector.broad_nm, radiometry.raw.header
         beam = float(beam_width_deg(header.pointing, DESIGN_NM)) / header.grid.pitch_deg
-        swept_sway = _SWEPT_SWAY / np.sqrt(max(beam, _NARROWEST_BEAM))
+        swept_sway = _SWEPT_SWAY / np.sqrt(np.clip(beam, *_BEAM_PIXELS))
         self._usual_sway = float(swept_sway) if header.mode == "sweep" else _STEPPED_SWAY
         dark = radiometry.signals.offset_error(ties, np.full(len(ties), 1 / len(ties)))
         self._dark_error = np.sqrt(2) * dark / radiometry.broad_white(ties).mean(axis=0)
@@ -89,8 +92,7 @@ class _Check:
         opening, pixels = np.flatnonzero(crossings.is_opening), np.flatnonzero(~crossings.is_opening)
         disagreeing = agreement.disagreeing(pixels)
         is_white = bool(looks_white(crossings.values[pixels], _DIMMEST_WHITE).mean() > _MOST_WHITE)
-        repeats = agreement.sway <= max(_MAX_SWAY, 2.5 * self._usual_sway) and not disagreeing.all()
-        repeats &= agreement.disagreeing(opening).sum() <= _OPENING_SHARE * len(opening)
+        repeats = self._repeats(agreement, opening, pixels[~disagreeing])
 
         times_s = raw.scene["time_s"]
         doubted = self._frames_around(pixels, disagreeing) | is_white | (not repeats)
@@ -111,10 +113,19 @@ class _Check:
             scene_is_white=is_white,
         )
 
+    def _repeats(self, agreement: Agreement, opening: Array, agreeing: Array) -> bool:
+        """Return whether the closing lines saw the scene that the scan began with, holding still enough."""
+        if not len(agreeing) or agreement.disagreeing(opening).sum() > _OPENING_SHARE * len(opening):
+            return False
+        sway = math.sqrt(np.mean(agreement.sway_over_time(agreeing) ** 2))
+        return sway <= max(_MAX_SWAY, _MAX_OF_USUAL_SWAY * self._usual_sway) and agreement.shows_one_pattern(
+            opening
+        )
+
     def _unexplained_sway(self, sway: Array) -> Array:
         """Take off what the sampling error allows for. Few crossings may have missed some, so err high."""
         known = _KNOWN_SWAY[self._raw.header.mode] * self._usual_sway
-        squares = sway**2 * (1 + _FEW_CROSSINGS / len(sway)) - known**2
+        squares = sway**2 * (1 + min(_FEW_CROSSINGS / len(sway), _MOST_MISSED)) - known**2
         return _SWAY_MARGIN * np.sqrt(squares.clip(0))
 
     def _disagreements(self, crossings: Crossings) -> int:
@@ -164,12 +175,17 @@ class _Check:
         return outshines.take(runs) & disagreeing
 
     def _frames_around(self, pixels: Array, marked: Array) -> Array:
-        """Mark the scene's frames next in time to a marked crossing, within one pass over the rows."""
+        """Mark the scene's frames near in time to a marked crossing, within one pass over the rows."""
         scene, crossed_s = self._raw.scene, self._crossings.time_s[pixels]
         ties_before = np.searchsorted(self._raw.ties["time_s"], scene["time_s"])
         starts = (np.diff(scene["row"], prepend=0) < 0) | (np.diff(ties_before, prepend=0) > 0)
         passes = np.cumsum(starts)
         crossed_pass = passes[scene["time_s"].searchsorted(crossed_s)]
+        margin = round(np.clip(_MARGIN_CROSSINGS, *(share * len(pixels) for share in _MARGIN_SHARE)))
+        apart = np.arange(len(pixels)) + margin * crossed_pass  # so that no margin reaches into another pass
+        spaced = np.zeros(apart[-1] + 1, bool)
+        spaced[apart] = marked
+        marked = maximum_filter1d(spaced, 2 * margin + 1)[apart]
         after = np.searchsorted(crossed_s, scene["time_s"])
         beside = np.clip([after - 1, after], 0, len(pixels) - 1)
         return np.asarray(np.any(marked[beside] & (crossed_pass[beside] == passes), axis=0))

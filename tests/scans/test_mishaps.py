@@ -204,7 +204,7 @@ def test_a_stored_white_that_goes_stale_during_the_scan_is_reported(bench):
 def test_a_crash_between_a_stepped_gap_and_its_done_leaves_no_record_of_other_counts(bench, monkeypatch):
     rig, asked = bench(), {"rows": 2, "cols": 8, "exposures_ms": [20]}
     with monkeypatch.context() as patch:
-        patch.setattr("scanner.acquire.sweep._WORST_DOUBT", -1)  # every swept frame is dropped
+        patch.setattr("scanner.acquire.streaming._WORST_DOUBT", -1)  # every swept frame is dropped
         raw = raw_of(rig.scan(**asked))
     stepped = raw.scene[raw.scene["on_cell"] == 1]
     counts = raw.counts(stepped)

@@ -50,6 +50,8 @@ def test_spikes_of_noise_are_flagged_and_still_count_in_a_mean(bench):
     dark = replace(LEAF, values=LEAF.values * 0 + 0.05)
     cube = within(compute_reflectance(bench(scene=dark).scan(rows=6, cols=8, exposures_ms=[4])), 900, 1000)
     assert cube.values.min() < -3
-    assert cube.values[cube.flags == 0].mean() > 0.1  # which is why a mean must not leave them out
+    assert (
+        cube.values[cube.flags == 0].mean() > cube.values.mean() + 0.05
+    )  # which is why a mean must not leave them out
     assert cube.values[cube.flags == 0].min() >= -0.5
-    assert np.nanmean(trusted_values(bin_bands(cube, 50))) == pytest.approx(0.05, abs=0.03)
+    assert np.nanmean(trusted_values(bin_bands(cube, 50))) == pytest.approx(cube.values.mean(), abs=0.01)
