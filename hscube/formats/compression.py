@@ -18,13 +18,13 @@ Rounding = Callable[[Array, tuple[slice, ...]], Array]  # takes a chunk's values
 
 
 def round_to_noise(values: Array, sigma: Array) -> Array:
-    """Round each value to a multiple of q, the largest power of two that is at most sigma / 2.
+    """Round each value to a multiple of q, the largest power of two that is at most sigma / 3.
 
-    That adds a variance of q^2 / 12 <= sigma^2 / 48, and leaves zeros in the low bits. A value whose
+    That adds a variance of q^2 / 12 <= sigma^2 / 108, and leaves zeros in the low bits. A value whose
     sigma is zero or unknown stays as it is.
     """
     values = values.astype(np.float32, copy=False)
-    step = ((sigma.astype(np.float32, copy=False) / 2).view(np.uint32) & _EXPONENT_BITS).view(np.float32)
+    step = ((sigma.astype(np.float32, copy=False) / 3).view(np.uint32) & _EXPONENT_BITS).view(np.float32)
     with np.errstate(all="ignore"):
         nearest = np.rint(values / step) * step + 0  # adding zero turns -0 into 0
     return np.where(np.isfinite(nearest), nearest, values)

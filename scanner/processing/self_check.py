@@ -22,6 +22,7 @@ from scanner.store import RawScan
 # Sways are in pixels. The first is that of a sweep in still air, whose beam is one pixel wide.
 _SWEPT_SWAY, _STEPPED_SWAY, _BEAM_PIXELS = 0.13, 0.03, (0.25, 1.25)
 _KNOWN_SWAY = {"sweep": 2.0, "step": 0.5}  # times those; the sampling error has this much in it already
+_HASTE_POWER, _LONE_GUST = 0.15, 1.35  # under 10 ms a sweep knows less well where it looked
 # These were set so that 3 sigma hold 99% of the pixels in simulated wind.
 _FEW_CROSSINGS, _MOST_MISSED, _SWAY_MARGIN = 25, 0.6, 1.05
 _MAX_SWAY, _MAX_OF_USUAL_SWAY = 0.85, 4.0  # beyond this, two looks at a canopy have little in common
@@ -124,9 +125,15 @@ class _Check:
 
     def _unexplained_sway(self, sway: Array) -> Array:
         """Take off what the sampling error allows for. Few crossings may have missed some, so err high."""
-        known = _KNOWN_SWAY[self._raw.header.mode] * self._usual_sway
-        squares = sway**2 * (1 + min(_FEW_CROSSINGS / len(sway), _MOST_MISSED)) - known**2
-        return _SWAY_MARGIN * np.sqrt(squares.clip(0))
+        header = self._raw.header
+        known = (
+            _KNOWN_SWAY[header.mode] * self._usual_sway * max(10 / header.exposures_ms[0], 1) ** _HASTE_POWER
+        )
+        squares = sway**2 * (1 + min(_FEW_CROSSINGS / len(sway), _MOST_MISSED))
+        # In still air too, some stretch of the crossings scatters more than the rest.
+        counts = (squares.min() > known**2) | (squares > (_LONE_GUST * known) ** 2)
+        excess: Array = (squares - known**2).clip(0) * counts
+        return _SWAY_MARGIN * excess**0.5
 
     def _disagreements(self, crossings: Crossings) -> int:
         """Count those that show in the order of either look's time."""

@@ -94,7 +94,7 @@ def test_a_large_local_error_coarsens_neither_the_file_nor_the_restored_cube(tmp
     sharp = with_local_error(calm, described(local=0.3).error.local)
     hdf5.create(tmp_path / "a.h5", sharp, compact=True)
     stored = read_cube(tmp_path / "a.h5")
-    assert np.mean(((stored.values - calm.values) / calm.detector_noise) ** 2) < 1 / 48
+    assert np.mean(((stored.values - calm.values) / calm.detector_noise) ** 2) < 0.01
     restored = restore.restore_cube(replace(stored, values=calm.values))
     assert np.std(restored.values - restore.restore_cube(calm).values) < 2e-4
     np.testing.assert_allclose(restored.noise, restored.error.whole_sigma(restored.values), rtol=0.01)
