@@ -73,6 +73,12 @@ class PanelWhites:
         """Nothing is needed: the panel gives their light, and its edges their pointing."""
         return True
 
+    def interrupt(self) -> bool:
+        """Close a run that stops early, and return whether the pointing holds."""
+        self._probe.heartbeat.phase = "white"
+        self.revisit()
+        return self.end()
+
     def end(self) -> bool:
         """Right after a revisit: add whites to lower their noise, and return whether the pointing holds."""
         self._face_panel(self._exposure_ms)

@@ -17,24 +17,28 @@ _FAINTEST_COUNTS = 3.0
 
 
 def same_scene_as(raw: RawScan, plot: str, references: References) -> str | None:
-    """Return the plot before, if that has another name and this scene. Remember this plot for the next."""
-    grid, before = raw.header.grid, references.last_plot()
-    directions_deg, cells = grid.directions_deg[raw.done], np.argwhere(raw.done)
+    """Return the plot before, if that has another name and this scene. Otherwise remember this plot."""
+    directions_deg, cells = raw.header.grid.directions_deg[raw.done], np.argwhere(raw.done)
+    if (before := references.last_plot()) and before.plot != plot and _shows(raw, before):
+        return before.plot
     sample = np.s_[:: ceil(len(cells) / _MOST_POINTS) | 1]  # an odd stride visits most columns
     references.save_last_plot(Thumbnail(plot, directions_deg[sample], _channels(raw, cells[sample])))
-    if before is None or before.plot == plot:
-        return None
+    return None
+
+
+def _shows(raw: RawScan, before: Thumbnail) -> bool:
+    grid = raw.header.grid
+    directions_deg, cells = grid.directions_deg[raw.done], np.argwhere(raw.done)
     misses_deg, nearest = KDTree(directions_deg).query(before.directions_deg)
     shared = misses_deg <= _NEAR_ENOUGH * grid.pitch_deg
     if shared.sum() < _FEWEST_POINTS:
-        return None
+        return False
     # Differences between successive points leave out the light of their time, and the lens's dimming.
     then, now = (
         np.diff(each, axis=0) for each in (before.values[shared], _channels(raw, cells[nearest[shared]]))
     )
     correlation = np.sum(then * now) / np.sqrt(np.sum(then**2) * np.sum(now**2) + 1e-12)
-    is_same = correlation > max(_LEAST_CORRELATION, np.tanh(_SIGMAS / np.sqrt(len(then))))
-    return before.plot if is_same else None
+    return bool(correlation > max(_LEAST_CORRELATION, np.tanh(_SIGMAS / np.sqrt(len(then)))))
 
 
 def _channels(raw: RawScan, cells: Array) -> Array:

@@ -93,6 +93,10 @@ class Recheck(NamedTuple):
 def first_landmarks(raw: RawScan) -> Landmarks | None:
     """Return the scan's first frames. They say which plot it is of, whatever slipped afterwards."""
     frames = np.concatenate([raw.opening_ties, _clearest(raw)[:_FIRST_FRAMES]])[:_FIRST_FRAMES]
+    if (
+        len(raw.opening_ties) and not raw.well_aimed(frames).all()
+    ):  # the slip most likely came after that line
+        frames = frames[: len(raw.opening_ties)]
     return _landmarks(raw, frames) if len(frames) else None
 
 

@@ -11,7 +11,10 @@ _TRIES = 12  # for light that is steady during the look
 
 
 def require_same_scene(probe: Probe, recorder: Recorder, whites: PanelWhites | StoredWhites) -> bool:
-    """Return True, or raise. Frames from prisms that had slipped may match no scene: then return False."""
+    """Return True, or raise. A scan whose opening line may have slipped can match no scene.
+
+    If it lacks no pixel, return False: it can end as it is, but nothing may be measured again.
+    """
 
     def seen_again(landmarks: Landmarks) -> Recheck:
         for _ in range(_TRIES):
@@ -31,7 +34,7 @@ def require_same_scene(probe: Probe, recorder: Recorder, whites: PanelWhites | S
         found = seen_again(scattered)
         if found.correlates and not found.level_differs:
             return True
-    if recorder.snapshot().well_aimed(first.records).all():
+    if recorder.missing.any() or recorder.snapshot().well_aimed(first.records).all():
         raise NeedsUser(
             "The scene differs from the one that this scan began with, so the scanner has moved or the white "
             "is wrong. Put that right and resume, or cancel and keep what was measured."

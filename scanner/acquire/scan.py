@@ -16,7 +16,7 @@ from scanner.acquire.recorder import Recorder
 from scanner.acquire.same_scene import require_same_scene
 from scanner.acquire.setup import create_raw, plan_for, stored_dark
 from scanner.acquire.step import Stepper
-from scanner.acquire.stored_whites import StoredWhites
+from scanner.acquire.stored_whites import StoredWhites, offer_another_closing
 from scanner.acquire.sweep import Sweeper
 from scanner.acquire.tie_lines import TieMeasurer
 from scanner.devices import Rig, StreamingMotors
@@ -125,7 +125,7 @@ class _Acquisition:
         """Return False if the prisms had slipped and have been homed, so that going on could mend it."""
         recorder, whites, is_preview = self._recorder, self._whites, self._plan.request.preview
         # A closing white may be in front now. The tie lines that follow it will check the scene.
-        is_closing = self._plan.request.white == "hand" and not recorder.missing.any()
+        is_closing = bool(recorder.snapshot().segments_with(EventName.ASKED_FOR_HAND_WHITE))
         is_same_scene = is_closing or require_same_scene(self._probe, recorder, whites)
         try:
             self._measure()
@@ -135,23 +135,22 @@ class _Acquisition:
             if is_same_scene and not is_preview:  # a preview is wanted at once
                 self._mend()
         except Stopped:
-            if (
-                self._is_watched
-            ):  # or the last pixels would have no white after them, and no check of their pointing
-                with self._probe.heartbeat.unstoppable(), suppress(NeedsUser):
-                    whites.revisit()
-                    self._end()
+            # Or the last pixels would have no white after them, and no check of their pointing.
+            with self._probe.heartbeat.unstoppable(), suppress(NeedsUser):
+                self._home_unless(whites.interrupt())
             raise
         with self._probe.heartbeat.unstoppable():
-            return self._end() or is_preview or not self._plan.config.motors.home_switches
+            self._probe.heartbeat.phase = "white"
+            is_well_aimed = whites.end()
+            self._home_unless(is_well_aimed and self._agrees)
+        if is_closing and not self._agrees:
+            offer_another_closing(recorder)
+        return is_well_aimed or is_preview or not self._plan.config.motors.home_switches
 
-    def _end(self) -> bool:
-        self._probe.heartbeat.phase = "white"
-        is_well_aimed = self._whites.end()
-        if self._plan.config.motors.home_switches and not (is_well_aimed and self._agrees):
+    def _home_unless(self, is_well_aimed: bool) -> None:
+        if self._plan.config.motors.home_switches and not is_well_aimed:
             with self._recorder.homing():  # or the next scan would inherit a slip
                 self._probe.home()
-        return is_well_aimed
 
     def _measure(self) -> None:
         recorder, clock = self._recorder, self._probe.rig.clock

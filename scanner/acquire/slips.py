@@ -6,11 +6,15 @@ from hscube.cube import Array
 from scanner.acquire.probe import Probe
 
 _SMALLEST_CHANGE = 0.03  # rms; a tenth of a pixel gives this at such an edge
+_BESIDE_DEG = np.array([(6, 0), (6, 6), (0, 6), (-6, 6), (-6, 0), (-6, -6)])  # a few pixels away
 _BEYOND_THE_WIND = 2.5  # times the change between two rounds with no homing between them
 
 
 def homing_moves_the_picture(probe: Probe, edges_deg: Array, exposure_ms: float) -> bool:
     """Home, and return whether these prism angles then show something else."""
+    edges_deg = np.unique(edges_deg, axis=0)
+    if len(edges_deg) < len(_BESIDE_DEG):  # one or two places cannot tell a slip from a change of light
+        edges_deg = np.concatenate([edges_deg, edges_deg[0] + _BESIDE_DEG])
 
     def seen() -> Array:
         probe.turn(edges_deg[-1], exposure_ms)  # so that every round takes up any backlash alike

@@ -10,7 +10,7 @@ from scanner.acquire.recheck import LOOK_SHARE, sharpest_edges
 from scanner.acquire.recorder import Recorder, stored_readings
 from scanner.acquire.slips import homing_moves_the_picture
 from scanner.models import Config, Need, NeedsUser, WhiteMode
-from scanner.processing import MAX_UNWATCHED_DRIFT
+from scanner.processing import MAX_UNWATCHED_DRIFT, check_scan
 from scanner.store import EventName, References, StoredWhite
 
 _TAKE_ONE = {
@@ -22,6 +22,15 @@ _HOLD_IT = (
     "scanner where it is until the scan has checked itself."
 )
 _NEEDS: dict[WhiteMode, Need] = {"target": "target_white", "hand": "hand_white"}
+
+
+def offer_another_closing(recorder: Recorder) -> None:
+    """The scanner may have been moved while it waited for the closing white. Allow one more try."""
+    raw = recorder.snapshot()
+    if len(raw.segments_with(EventName.TIE_LINES_DONE)) == 1 and not check_scan(raw).scene_repeats:
+        raise NeedsUser(
+            f"The scene differs. If the scanner has moved, put it back. {_HOLD_IT}", "closing_white"
+        )
 
 
 class StoredWhites:
@@ -68,19 +77,28 @@ class StoredWhites:
     def before_closing_ties(self) -> bool:
         """Return False if the prisms had slipped. Otherwise take a hand-held white for the ties' light."""
         is_held = self._confirmed and self._logged(EventName.ASKED_FOR_HAND_WHITE)
-        if self._can_home and not is_held and self._had_slipped():
-            self._recorder.log(EventName.POINTING_FAILED, "Homing moved the picture: a motor had lost steps.")
+        if not is_held and self._had_slipped():
             return False
         if self._mode == "hand":
             self._take_closing_white(is_held)
         return True
 
+    def interrupt(self) -> bool:
+        """Check the pointing of a run that stops early. That homes the prisms, so it holds afterwards."""
+        self._had_slipped()
+        return True
+
     def _had_slipped(self) -> bool:
+        recorder = self._recorder
+        if not (self._can_home and recorder.segment in recorder.snapshot().scene["segment"]):
+            return False
         self._probe.heartbeat.phase = "checking the pointing"
-        edges_deg = sharpest_edges(self._recorder.snapshot())
+        edges_deg = sharpest_edges(recorder.snapshot())
         exposure_ms = self._probe.possible_ms(LOOK_SHARE * self.white.exposure_ms)
-        with self._recorder.homing():
-            return homing_moves_the_picture(self._probe, edges_deg, exposure_ms)
+        with recorder.homing():
+            if had_slipped := homing_moves_the_picture(self._probe, edges_deg, exposure_ms):
+                recorder.log(EventName.POINTING_FAILED, "Homing moved the picture: a motor had lost steps.")
+        return had_slipped
 
     def _take_closing_white(self, is_held: bool) -> None:
         if not is_held:

@@ -81,7 +81,7 @@ def _wrong_scene(made: Provenance) -> Iterator[Finding]:
         yield Finding(
             kind="same_scene",
             problem=f"This is the same scene as that of plot {made.same_scene_as}, scanned just before.",
-            advice="Move the scanner to this plot and scan again, or correct the plot's name.",
+            advice="Move the scanner to this plot, and scan again.",
         )
 
 

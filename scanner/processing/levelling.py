@@ -98,7 +98,8 @@ def _error_between_knots(steps: Array, gaps_s: Array) -> Array:
     larger: Array = np.maximum(sizes[:-1], sizes[1:])
     shorter_s: Array = np.minimum(spans_s[:-1], spans_s[1:])
     bends: Array = maximum_filter1d(abs(np.diff(slopes)) * shorter_s, _BEND_KNOTS)
-    return _STEP_SHARE * larger + _BEND_SHARE * bends
+    sigma: Array = _STEP_SHARE * larger + _BEND_SHARE * bends
+    return sigma
 
 
 def _log_ratios(shifts: Array) -> Array:

@@ -179,7 +179,7 @@ class _Check:
             np.bincount(runs, each, count + 1) for each in (clear, clear & (sigmas > 0))
         )
         outshines: Array = (brighter > 1) & (brighter > _BRIGHTER_SHARE * clear_in_run)
-        return outshines.take(runs) & disagreeing
+        return np.asarray(outshines.take(runs) & disagreeing)
 
     def _frames_around(self, pixels: Array, marked: Array) -> Array:
         """Mark the scene's frames near in time to a marked crossing, within one pass over the rows."""
@@ -188,7 +188,8 @@ class _Check:
         starts = (np.diff(scene["row"], prepend=0) < 0) | (np.diff(ties_before, prepend=0) > 0)
         passes = np.cumsum(starts)
         crossed_pass = passes[scene["time_s"].searchsorted(crossed_s)]
-        margin = round(np.clip(_MARGIN_CROSSINGS, *(share * len(pixels) for share in _MARGIN_SHARE)))
+        least, most = (share * len(pixels) for share in _MARGIN_SHARE)
+        margin = round(min(max(_MARGIN_CROSSINGS, least), most))
         apart = np.arange(len(pixels)) + margin * crossed_pass  # so that no margin reaches into another pass
         spaced = np.zeros(apart[-1] + 1, bool)
         spaced[apart] = marked

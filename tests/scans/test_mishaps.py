@@ -145,9 +145,8 @@ def test_lost_steps_before_a_pause_do_not_block_the_resume(bench, at):
     rig = bench()
     with pytest.raises(Stopped):
         rig.scan(**SMALL, control=at({3: lambda: rig.controls.inject("lost_steps"), 40: at.stop}))
-    flags = compute_reflectance(rig.scan(**SMALL)).flags
-    assert (flags[:4] & Flag.POINTING).all()
-    assert not (flags[6:] & Flag.POINTING).any()
+    assert (compute_reflectance(rig.folder / "scan").flags[:4] & Flag.POINTING).all()
+    assert judge(compute_reflectance(rig.scan(**SMALL))).good
 
 
 def test_a_slip_that_loses_the_panel_is_homed_away(bench, smooth_crop, at):

@@ -12,12 +12,14 @@ from hscube.bands import bin_bands
 from hscube.crop import crop_scene
 from hscube.cube import Flag
 from hscube.formats import write_cube
+from scanner.acquire import run_scan
 from scanner.cli.main import run
-from scanner.devices import DeviceError
+from scanner.devices import DeviceError, open_rig
 from scanner.geometry import plan_scan
-from scanner.models import Config, NeedsUser, PanelConfig, ScanRequest
+from scanner.models import Config, NeedsUser, PanelConfig, ScanRequest, Stopped, Unattended
 from scanner.models.config import LightConfig
 from scanner.processing.judging import judge
+from scanner.store import EventName, ScanFolder
 from testkit.rig import BenchRig, compute_reflectance, raw_of
 from testkit.scenes import closed_canopy, within
 from testkit.troubles import Timeline, cast, scan_through, wrong_share
@@ -275,10 +277,12 @@ def test_a_calibrated_grey_panel_works(field, calm, tmp_path, reflectance, is_pl
 @pytest.mark.parametrize(("hold_still", "label"), [(False, "good"), (True, "same_scene")])
 def test_two_plots_with_one_scene_are_a_finding(bench, hold_still, label):
     rig, asked = bench(hold_still=hold_still), {"rows": 8, "cols": 10, "exposures_ms": [20]}
-    folders = [rig.scan(str(number), plot=plot, **asked) for number, plot in enumerate(["A1", "A1", "A2"])]
-    *first, last = (judge(compute_reflectance(folder)) for folder in folders)
-    assert [verdict.label for verdict in (*first, last)] == ["good", "good", label]
-    assert last.good or "plot A1" in last.findings[0].problem
+    folders = [
+        rig.scan(str(number), plot=plot, **asked) for number, plot in enumerate(["A1", "A2", "A2", "A1"])
+    ]
+    verdicts = [judge(compute_reflectance(folder)) for folder in folders]
+    assert [verdict.label for verdict in verdicts] == ["good", label, label, "good"]
+    assert verdicts[1].good or "plot A1" in verdicts[1].findings[0].problem
 
 
 def test_a_stopped_scan_is_not_good_and_is_not_told_to_resume(bench):
@@ -307,3 +311,46 @@ def test_raw_is_never_replaced_while_it_is_mapped_as_windows_demands(bench, monk
     unplug = Timeline(rig, (4, inject(rig, "usb_unplug")))
     assert raw_of(scan_through(rig, control=unplug, rows=2, cols=4, white=white)).is_complete
     assert replaced.count("raw.h5") > 10
+
+
+SMALL = {"rows": 6, "cols": 8, "exposures_ms": [50], "mode": "step"}
+
+
+@pytest.mark.parametrize("white", ["panel", "target"])
+def test_after_a_slip_and_a_pause_a_scan_goes_on_at_its_own_plot_alone(bench, white):
+    rig = bench(LAMP)
+    rig.capture("hand")
+    request, folder = ScanRequest(**SMALL, white=white), ScanFolder(rig.folder / "scan")
+
+    def stop():
+        raise Stopped
+
+    with open_rig(rig.options) as devices, folder.claimed():  # the daemon keeps its rig open across a pause
+        go = partial(run_scan, devices, rig.config, request, folder, rig.references)
+        with pytest.raises(Stopped):
+            go(Timeline(rig, (2.5, inject(rig, "lost_steps")), (4, stop)))
+        assert folder.raw().segments_with(EventName.POINTING_FAILED) == [0]
+        rig.controls.change(scene_seed=7)
+        with pytest.raises(NeedsUser, match="The scene differs"):
+            go(Unattended())
+        rig.controls.change(scene_seed=0)
+        go(Unattended())
+    assert judge(compute_reflectance(folder.path)).good
+
+
+def test_a_slip_is_found_in_a_scan_of_one_pixel(bench):
+    rig, asked = bench(LAMP), {"rows": 1, "cols": 1, "centre_deg": (2, 1), "white": "target"}
+    rig.capture("hand")
+    folder = rig.scan(**asked, control=Timeline(rig, (0, inject(rig, "lost_steps"))))
+    assert raw_of(folder).segments_with(EventName.POINTING_FAILED) == [0]
+
+
+def test_a_scanner_that_was_moved_before_the_closing_white_can_be_put_back(bench):
+    rig, asked = bench(), SMALL | {"white": "hand"}
+    rig.capture("hand")
+    for scene_seed, message in ((0, "Every pixel is measured"), (7, "The scene differs")):
+        rig.controls.change(scene_seed=scene_seed)
+        with pytest.raises(NeedsUser, match=message):
+            rig.scan(**asked, confirmed=True)
+    rig.controls.change(scene_seed=0)
+    assert judge(compute_reflectance(rig.scan(**asked, confirmed=True))).good

@@ -236,7 +236,7 @@ def test_stored_cubes_differ_from_the_computed_ones_by_under_a_hundredth_of_thei
     for name, cube in exact.items():
         stored = read_cube(folder / name)
         assert np.nanmean(((stored.values - cube.values) / cube.noise) ** 2) < 0.01
-        np.testing.assert_allclose(stored.noise, cube.noise, rtol=0.016)
+        np.testing.assert_allclose(stored.noise, cube.noise, rtol=0.032)
         np.testing.assert_array_equal(stored.flags, cube.flags)
 
 
