@@ -10,7 +10,7 @@ from hscube.cube import Array
 from hscube.error_parts import ErrorParts
 
 _EXPONENT_BITS = np.uint32(0x7F80_0000)  # of a float32; with only these left, it is a power of two
-_LEVEL = 3  # of gzip; measured on a scan, 1 is no faster and 4 hardly smaller
+_LEVEL = 5  # of gzip; measured on a scan, 3 is hardly faster and 6 hardly smaller
 _SIGMA_DROPPED_BITS = 19  # of the 23 in a float32's fraction
 _SUREST_SHARE = 0.05  # of a band's pixels
 

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import closing, suppress
+from functools import partial
 
 import numpy as np
 
@@ -50,10 +51,10 @@ def run_scan(
     Raises `Stopped`, `NeedsUser` or `DeviceError` with everything measured on disk; call again to go on.
     `confirmed` says that the user has resumed after reading a `NeedsUser` message.
     """
+    run_segment = partial(_run_segment, rig, config, request, folder, references, control, confirmed)
     # A slip that shows at the end is homed away. The scan then goes on once more, to mend what it spoilt.
-    for after_a_slip in (False, True):
-        if _run_segment(rig, config, request, folder, references, control, confirmed, after_a_slip):
-            return
+    if not run_segment(is_last=False):
+        run_segment(is_last=True)
 
 
 def _run_segment(
@@ -64,7 +65,7 @@ def _run_segment(
     references: References,
     control: Control,
     confirmed: bool,
-    after_a_slip: bool,
+    is_last: bool,
 ) -> bool:
     """Return whether the scan is complete."""
     earlier = folder.raw() if folder.has_raw else None
@@ -94,7 +95,7 @@ def _run_segment(
     del earlier  # it maps raw.h5, which Windows cannot then replace by a larger file
     with closing(Recorder(folder, probe, started_s)) as recorder:
         whites.begin(recorder, plan.white_frames(whites.white.exposure_ms))
-        is_complete = _Acquisition(plan, probe, recorder, whites).run() or after_a_slip
+        is_complete = _Acquisition(plan, probe, recorder, whites).run() or is_last
         if is_complete:
             plot = "" if request.preview else request.plot
             if plot and (before := same_scene_as(recorder.snapshot(), plot, references)):
