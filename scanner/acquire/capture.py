@@ -14,7 +14,7 @@ from scanner.acquire.panel_whites import STEADY_CHANGE, change_between
 from scanner.acquire.probe import Probe, Reading
 from scanner.acquire.recorder import stored_readings
 from scanner.acquire.setup import adopt_references
-from scanner.devices import Rig, staged, with_panel
+from scanner.devices import Rig, simulator_of, staged, with_panel
 from scanner.geometry import grid_for, lattice
 from scanner.models import (
     DARK_RUNS,
@@ -43,7 +43,7 @@ def capture_reference(
     control: Control,
 ) -> None:
     """Capture and store one reference. A target is scanned on the request's grid and over the whole field."""
-    adopt_references(rig, references)
+    adopt_references(simulator_of(rig), rig.spectrometer.info, references)
     serial_number = rig.spectrometer.info.serial_number
     probe = Probe(
         rig, config.pointing, None if kind == "dark" else references.dark(serial_number), Heartbeat(control)

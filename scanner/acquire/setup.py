@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from hscube.atomic import replacing
 from hscube.cube import Array
@@ -12,11 +13,12 @@ from scanner.devices import (
     StreamingMotors,
     frame_scene,
     move_to_plot,
-    references_that_came_with,
+    references_of,
+    simulator_of,
     with_panel,
 )
 from scanner.geometry import Plan, plan_scan
-from scanner.models import Config, NeedsUser, ScanSettings
+from scanner.models import Config, NeedsUser, ScanSettings, SpectrometerInfo
 from scanner.processing import BROAD_BANDS, Detector, panel_table
 from scanner.store import (
     Corrections,
@@ -28,6 +30,9 @@ from scanner.store import (
     create_raw_file,
     utc_datetime,
 )
+
+if TYPE_CHECKING:
+    from scanner.devices.simulated import Simulator
 
 
 def plan_for(
@@ -56,10 +61,10 @@ def plan_for(
     return replace(plan, config=with_panel(rig, config))
 
 
-def adopt_references(rig: Rig, references: References) -> None:
+def adopt_references(simulator: Simulator | None, info: SpectrometerInfo, references: References) -> None:
     """Store the dark and the flat field that a new simulated rig comes with. A real one comes with none."""
-    serial_number = rig.spectrometer.info.serial_number
-    dark, flat = references_that_came_with(rig)
+    serial_number = info.serial_number
+    dark, flat = references_of(simulator, info) if simulator else (None, None)
     if dark is not None and references.dark(serial_number) is None:
         references.save_dark(serial_number, dark)
     if flat is not None and references.flat(serial_number) is None:
@@ -68,8 +73,8 @@ def adopt_references(rig: Rig, references: References) -> None:
 
 
 def stored_dark(rig: Rig, references: References) -> Array | None:
-    adopt_references(rig, references)
     info = rig.spectrometer.info
+    adopt_references(simulator_of(rig), info, references)
     dark = references.dark(info.serial_number)
     if dark is None and not info.dark_pixels:
         raise NeedsUser(

@@ -7,7 +7,6 @@ from scanner.devices.connect import (
     move_to_plot,
     open_camera,
     open_rig,
-    references_that_came_with,
     simulated_options,
     staged,
     with_panel,
@@ -23,6 +22,7 @@ from scanner.devices.interfaces import (
     StreamingMotors,
 )
 from scanner.devices.parking import set_parked
+from scanner.devices.simulated import references_of, simulator_of
 
 __all__ = [
     "Angles",
@@ -40,9 +40,10 @@ __all__ = [
     "move_to_plot",
     "open_camera",
     "open_rig",
-    "references_that_came_with",
+    "references_of",
     "set_parked",
     "simulated_options",
+    "simulator_of",
     "staged",
     "with_panel",
 ]

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hscube.cube import Array
 from hscube.errors import InputError
 from scanner.devices import simulated
 from scanner.devices.grbl import GrblMotors
@@ -112,11 +111,6 @@ def move_to_plot(rig: Rig, plot: str) -> None:
     """Do for a simulated rig what the user does for a real one: carry it to the plot."""
     if isinstance(rig, SimulatedRig):
         rig.simulator.move_to_plot(plot)
-
-
-def references_that_came_with(rig: Rig) -> tuple[Array | None, tuple[Array, Array] | None]:
-    """Return, once, a simulated rig's dark, and its flat field's directions and gains."""
-    return simulated.references_of(rig) if isinstance(rig, SimulatedRig) else (None, None)
 
 
 def with_panel(rig: Rig, config: Config) -> Config:

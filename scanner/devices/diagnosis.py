@@ -35,6 +35,7 @@ class Check(NamedTuple):
 class Diagnosis:
     def __init__(self, options: RigOptions) -> None:
         self._options, self._opener = options, DeviceOpener(options)
+        self.simulator = self._opener.simulator
         self.spectrometer_info: SpectrometerInfo | None = None
 
     def motors(self) -> Iterator[Check]:

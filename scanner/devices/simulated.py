@@ -14,10 +14,10 @@ from firmware_sim.settings import Simulation as Simulation
 from hscube.cube import Array, Cube
 from scanner.devices.interfaces import Rig
 from scanner.geometry import Risley, lattice
-from scanner.models import DARK_RUNS, Config, PanelConfig, Pointing
+from scanner.models import DARK_RUNS, Config, PanelConfig, Pointing, SpectrometerInfo
 
 if TYPE_CHECKING:
-    from firmware_sim.simulator import Simulator
+    from firmware_sim.simulator import Simulator as Simulator
 
 COVERS: dict[str, Cover] = {"target": "white", "hand": "white", "dark": "cap"}
 _STALE_FRAMES = {"free-running": 1, "buffered": 2, "two-then-idle": 2, "on-demand": 0}
@@ -55,11 +55,16 @@ def completed(config: Config, simulation: Simulation) -> Config:
     return Config(**sections | {name: getattr(config, name) for name in config.model_fields_set})
 
 
-def references_of(rig: SimulatedRig) -> tuple[Array | None, tuple[Array, Array] | None]:
-    """Return what the owner of a reference rig has stored. A rig with worse flaws comes without."""
+def simulator_of(rig: Rig) -> Simulator | None:
+    return rig.simulator if isinstance(rig, SimulatedRig) else None
+
+
+def references_of(
+    simulator: Simulator, info: SpectrometerInfo
+) -> tuple[Array | None, tuple[Array, Array] | None]:
+    """Return, once, the dark and the flat field of a reference rig. One with worse flaws comes without."""
     from firmware_sim.references import measured_dark, measured_flat
 
-    simulator, info = rig.simulator, rig.spectrometer.info
     memory, own, usual = simulator.controls.memory, simulator.simulation(), Simulation()
     if memory.references_given:
         return None, None

@@ -91,7 +91,7 @@ def _not_checked(made: Provenance) -> Iterator[Finding]:
         yield Finding(
             kind="no_closing_white",
             problem="No white was held after the last pixel, so the light is not known.",
-            advice="Scan again, and hold the white when the scan asks for it at its end.",
+            advice="Hold it when the scan asks for it. If the scan has been given up, scan again.",
         )
     elif made.light_watched is False and not made.lamp:
         yield Finding(

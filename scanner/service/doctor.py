@@ -21,6 +21,9 @@ def run_checks(options: RigOptions) -> Iterator[Check]:
     yield _pointing(references.apply(options.config))
     yield _panel(options.config)
     if devices.spectrometer_info:
+        from scanner.acquire import adopt_references  # the daemon does without acquisition
+
+        adopt_references(devices.simulator, devices.spectrometer_info, references)
         yield from _stored(references, devices.spectrometer_info)
 
 
@@ -68,9 +71,11 @@ def _stored(references: References, info: SpectrometerInfo) -> Iterator[Check]:
         yield Check("ok", "flat field", "Stored.")
     else:
         fix = "Fill the field of view with an evenly lit white and run `hsscan white --kind target`."
-        yield Check("warn", "flat field", "None: any dimming toward the edge stays in the picture.", fix)
+        yield Check("warn", "flat field", "None, so no scan will be called good.", fix)
+    fix = "Cap the lens and run `hsscan white --kind dark`."
     if references.dark(info.serial_number) is not None:
         yield Check("ok", "dark", "Stored.")
-    elif not info.dark_pixels:
-        found = "None, and this spectrometer has no masked pixels to stand in."
-        yield Check("FAIL", "dark", found, "Cap the lens and run `hsscan white --kind dark`.")
+    elif info.dark_pixels:
+        yield Check("warn", "dark", "None, so no scan will be called good.", fix)
+    else:
+        yield Check("FAIL", "dark", "None, and this spectrometer has no masked pixels to stand in.", fix)

@@ -31,11 +31,11 @@ def chosen(*arguments, one_off=False):
     return command.main([str(each) for each in arguments], standalone_mode=False)
 
 
-def test_doctor_passes_the_reference_rig_and_asks_for_a_flat_field(hsscan):
+def test_doctor_passes_the_reference_rig_with_its_references(hsscan):
     status, report = hsscan("doctor")
     assert status == 0
     assert "FAIL" not in report and "gearing" not in report
-    assert "hsscan white --kind target" in report
+    assert "hsscan white" not in report
 
 
 @pytest.mark.parametrize(
