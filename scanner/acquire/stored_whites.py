@@ -25,12 +25,12 @@ _NEEDS: dict[WhiteMode, Need] = {"target": "target_white", "hand": "hand_white"}
 
 
 def offer_another_closing(recorder: Recorder) -> None:
-    """The scanner may have been moved while it waited for the closing white. Allow one more try."""
+    """Allow one more try where the closing white could not be tied to the scan."""
     raw = recorder.snapshot()
-    if len(raw.segments_with(EventName.TIE_LINES_DONE)) == 1 and not check_scan(raw).scene_repeats:
-        raise NeedsUser(
-            f"The scene differs. If the scanner has moved, put it back. {_HOLD_IT}", "closing_white"
-        )
+    if len(raw.segments_with(EventName.TIE_LINES_DONE)) == 1 and not (check := check_scan(raw)).is_anchored:
+        moved = "The scene differs. If the scanner has moved, put it back."
+        reason = "The light changed just after the white." if check.scene_repeats else moved
+        raise NeedsUser(f"{reason} {_HOLD_IT}", "closing_white")
 
 
 class StoredWhites:

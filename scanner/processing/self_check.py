@@ -28,6 +28,7 @@ _FEW_CROSSINGS, _MOST_MISSED, _SWAY_MARGIN = 25, 0.6, 1.05
 _MAX_SWAY, _MAX_OF_USUAL_SWAY = 0.85, 4.0  # beyond this, two looks at a canopy have little in common
 _MAX_LIGHT_SIGMA = 0.05
 _BLIND_S = 1.0  # from the last sure reading of a hand-held white to the first tie
+_SAME_WHITE = 0.03
 _UNEXPLAINED_SHARE = 0.3  # of the disagreements; if the light leaves more, it was not their cause
 _MARGIN_SHARE, _MARGIN_CROSSINGS = (0.04, 0.15), 5  # a trouble sets in before it shows at a crossing
 _OPENING_SHARE = 0.34  # of the opening line, which may disagree
@@ -53,11 +54,20 @@ class SelfCheck:
         own = np.searchsorted(self.time_s, records["time_s"]).clip(0, len(self.time_s) - 1)
         return np.asarray(self.doubts[own])
 
+    @property
+    def is_anchored(self) -> bool:
+        """Whether the ties saw the scan's own scene, in the light of its white."""
+        return self.scene_repeats and _is_anchored(self.light)
+
     def sway_at(self, times_s: Array) -> Array:
         return np.asarray(np.interp(times_s, self.time_s, self.sway))
 
 
 UNCHECKED = SelfCheck()
+
+
+def _is_anchored(light: Light | None) -> bool:
+    return not light or light.anchor_sigma <= _MAX_LIGHT_SIGMA / 2
 
 
 def check_scan(raw: RawScan) -> SelfCheck:
@@ -74,6 +84,7 @@ def check_scan(raw: RawScan) -> SelfCheck:
 class _Check:
     def __init__(self, radiometry: Radiometry, ties: Array, crossings: Crossings) -> None:
         self._raw, self._ties, self._crossings = radiometry.raw, ties, crossings
+        self._signals = radiometry.signals
         self._bands_nm, header = radiometry.signals.detector.broad_nm, radiometry.raw.header
         beam = float(beam_width_deg(header.pointing, DESIGN_NM)) / header.grid.pitch_deg
         swept_sway = _SWEPT_SWAY / np.sqrt(np.clip(beam, *_BEAM_PIXELS))
@@ -98,7 +109,7 @@ class _Check:
         times_s = raw.scene["time_s"]
         doubted = self._frames_around(pixels, disagreeing) | is_white | (not repeats)
         unsure = light.sigma(times_s) > _MAX_LIGHT_SIGMA if light else np.zeros(len(times_s), bool)
-        can_be_mended = repeats and not is_white and not (light and light.anchor_sigma > _MAX_LIGHT_SIGMA / 2)
+        can_be_mended = repeats and not is_white and _is_anchored(light)
         outshining = self._frames_around(pixels, self._outshining(agreement, pixels, disagreeing))
         kept = pixels[~disagreeing] if repeats else pixels
         sway = self._unexplained_sway(agreement.sway_over_time(kept))
@@ -155,10 +166,19 @@ class _Check:
         if self._disagreements(levelled) > _UNEXPLAINED_SHARE * before:
             return None
         self._crossings = levelled
-        # Daylight may have been at any of the levels that the scan saw when an earlier white was stored.
-        around = np.interp([anchor_s, anchor_s + _BLIND_S], light.knots_s, light.level)
-        is_anchored = raw.is_tied_to_closing_white or only_drifts
-        return replace(light, anchor_sigma=float(np.ptp(around if is_anchored else light.level)))
+        return replace(light, anchor_sigma=self._anchor_sigma(light, anchor_s))
+
+    def _anchor_sigma(self, light: Light, anchor_s: float) -> float:
+        """Return how far the light at the anchor may have been from the white's."""
+        raw = self._raw
+        if not (raw.is_tied_to_closing_white or raw.header.light.lamp):
+            return float(np.ptp(light.level))  # the stored white may have seen any of the scan's lights
+        sigma = float(np.ptp(np.interp([anchor_s, anchor_s + _BLIND_S], light.knots_s, light.level)))
+        first, last = np.nansum(self._signals.broad(raw.whites[[0, -1]]), axis=1)
+        if raw.is_tied_to_closing_white and abs(first / last - 1) < _SAME_WHITE:
+            # Whites that agree were in the sun. A scan that seems brighter had a shadow on its first tie.
+            return max(sigma, float(np.median(light.level[light.level >= np.median(light.level)])))
+        return sigma
 
     def _level_the_opening(self) -> None:
         """Take a smooth change of light out of the opening line, whose next white found the light changed."""

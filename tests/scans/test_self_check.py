@@ -158,6 +158,20 @@ def test_a_cloud_over_a_whole_hand_held_scan_and_neither_white_is_levelled(field
     assert outcome(rig.scan(**SWEEP, white="hand", confirmed=True), calm) == ("good", True)
 
 
+def test_a_shadow_on_the_first_closing_tie_does_not_darken_a_hand_held_scan(field, calm):
+    rig, asked = field(hand_late_s=0), STEP | {"white": "hand"}
+    rig.capture("hand")
+    with pytest.raises(NeedsUser, match="Every pixel is measured"):
+        rig.scan(**asked)
+    rig.controls.change(
+        shadows=[("plot", -50_000, 1e5, 0.4, 99.0, 0)]
+    )  # on the whole plot, and not the white
+    with pytest.raises(NeedsUser, match="The light changed just after"):
+        rig.scan(**asked, confirmed=True)
+    rig.controls.change(shadows=[])
+    assert outcome(rig.scan(**asked, confirmed=True), calm) == ("good", True)
+
+
 def test_a_thin_shadow_on_the_panel_stops_the_scan_until_it_has_gone(field, calm):
     rig = field()
     shadow = Timeline(rig, (17, partial(cast, rig, "panel", 1e6, 0.12)))
