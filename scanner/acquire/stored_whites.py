@@ -8,7 +8,7 @@ from scanner.acquire.panel_whites import STEADY_CHANGE, change_between
 from scanner.acquire.probe import Probe
 from scanner.acquire.recheck import LOOK_SHARE, sharpest_edges
 from scanner.acquire.recorder import Recorder, stored_readings
-from scanner.acquire.slips import homing_moves_the_picture
+from scanner.acquire.slips import check_by_homing
 from scanner.models import Config, Need, NeedsUser, WhiteMode
 from scanner.processing import MAX_UNWATCHED_DRIFT, check_scan
 from scanner.store import EventName, References, StoredWhite
@@ -96,8 +96,11 @@ class StoredWhites:
         edges_deg = sharpest_edges(recorder.snapshot())
         exposure_ms = self._probe.possible_ms(LOOK_SHARE * self.white.exposure_ms)
         with recorder.homing():
-            if had_slipped := homing_moves_the_picture(self._probe, edges_deg, exposure_ms):
-                recorder.log(EventName.POINTING_FAILED, "Homing moved the picture: a motor had lost steps.")
+            had_slipped, backlash_deg = check_by_homing(self._probe, edges_deg, exposure_ms)
+        if had_slipped:
+            recorder.log(EventName.POINTING_FAILED, "Homing moved the picture: a motor had lost steps.")
+        if backlash_deg:
+            recorder.log(EventName.BACKLASH_FOUND, values=(backlash_deg,))
         return had_slipped
 
     def _take_closing_white(self, is_held: bool) -> None:

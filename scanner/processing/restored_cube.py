@@ -27,7 +27,6 @@ from scanner.store import Header
 
 # Smooth waves cannot draw a glint without ringing, so it and its rim stay as they were measured.
 _UNUSABLE = FlagBits(Flag.SATURATED | Flag.NO_WHITE | Flag.GLINT)
-_SHARPENED = 1.15  # the solver takes sway for detail, and sharpens it; measured in simulated wind
 _GLINT_RIM = np.ones((3, 3), bool)
 
 
@@ -65,7 +64,7 @@ class SolvedScan:
         found = self.found_error or exact
         unsolved = np.maximum(error.local.sigma**2 - found.sigma**2, 0)
         added = replace(error.local, sigma=np.sqrt(np.where(np.isfinite(excess), excess, unsolved)))
-        added += replace(found, sigma=_SHARPENED * found.sigma)
+        added += found
         for noise, own in zip(cube.noise, added.sigma, strict=True):
             np.hypot(noise, own.take(coarse_band_of, axis=1), out=noise)
         return replace(cube, error=replace(denoised, local=denoised.local + added))

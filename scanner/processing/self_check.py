@@ -17,17 +17,18 @@ from scanner.processing.crossings import Crossings, closing_ties, find_crossings
 from scanner.processing.detector import Detector, looks_white
 from scanner.processing.levelling import Light, daylight_between, fit_light
 from scanner.processing.radiometry import Radiometry
-from scanner.store import RawScan
+from scanner.store import EventName, RawScan
 
 # Sways are in pixels. The first is that of a sweep in still air, whose beam is one pixel wide.
 _SWEPT_SWAY, _STEPPED_SWAY, _BEAM_PIXELS = 0.13, 0.03, (0.25, 1.25)
 _KNOWN_SWAY = {"sweep": 2.0, "step": 0.5}  # times those; the sampling error has this much in it already
 _HASTE_POWER, _LONE_GUST = 0.15, 1.35  # under 10 ms a sweep knows less well where it looked
 # These were set so that 3 sigma hold 99% of the pixels in simulated wind.
-_FEW_CROSSINGS, _MOST_MISSED, _SWAY_MARGIN = 25, 0.6, 1.05
+_FEW_CROSSINGS, _MOST_MISSED, _SWAY_MARGIN = 25, 0.6, 1.3
 _MAX_SWAY, _MAX_OF_USUAL_SWAY = 0.85, 4.0  # beyond this, two looks at a canopy have little in common
 _MAX_LIGHT_SIGMA = 0.05
 _BLIND_S = 1.0  # from the last sure reading of a hand-held white to the first tie
+_BACKLASH_SHARE = 0.5  # a prism lies half of its play to either side
 _SAME_WHITE = 0.03
 _UNEXPLAINED_SHARE = 0.3  # of the disagreements; if the light leaves more, it was not their cause
 _MARGIN_SHARE, _MARGIN_CROSSINGS = (0.04, 0.15), 5  # a trouble sets in before it shows at a crossing
@@ -144,7 +145,11 @@ class _Check:
         # In still air too, some stretch of the crossings scatters more than the rest.
         counts = (squares.min() > known**2) | (squares > (_LONE_GUST * known) ** 2)
         excess: Array = (squares - known**2).clip(0) * counts
-        return _SWAY_MARGIN * excess**0.5
+        # Backlash differs over the field, so the lines may miss what the check of the pointing has measured.
+        found_deg = [each.values[0] for each in self._raw.events if each.name == EventName.BACKLASH_FOUND]
+        backlash = _BACKLASH_SHARE * max(found_deg, default=0) / header.grid.pitch_deg
+        sways: Array = (_SWAY_MARGIN * excess**0.5).clip(backlash)
+        return sways
 
     def _disagreements(self, crossings: Crossings) -> int:
         """Count those that show in the order of either look's time."""

@@ -143,6 +143,7 @@ class EventName(StrEnum):
     PANEL_FOUND = "panel"  # values: its centre and size
     POINTING_PASSED = "pointing passed"
     POINTING_FAILED = "pointing failed"
+    BACKLASH_FOUND = "backlash"  # values: how far it moves the beam, in degrees
     PANEL_WAS_SHADED = "whites void"
     DOUBTFUL_WHITE_ACCEPTED = "white doubtful"  # it was stale or shaded, and the user chose to go on
     STORED_WHITE_USED = "stored white"  # values: its age in seconds

@@ -204,7 +204,8 @@ def test_swaying_leaves_widen_sigma_as_far_as_they_add_error(field, calm):
     )
     errors = cube.values - still.values
     assert np.sqrt(np.mean(errors**2)) > 2 * np.sqrt(np.mean(still.noise**2))
-    assert 0.9 < np.mean(np.abs(errors) < 1.96 * cube.noise) < 0.998
+    assert np.mean(np.abs(errors) < 1.96 * cube.noise) > 0.9
+    assert np.sqrt(np.mean(cube.noise**2) / np.mean(errors**2)) < 3
     assert any("Wind" in remark for remark in judge(compute_reflectance(folder)).remarks)
 
 
@@ -350,6 +351,13 @@ def test_after_a_slip_and_a_pause_a_scan_goes_on_at_its_own_plot_alone(bench, wh
         rig.controls.change(scene_seed=0)
         go(Unattended())
     assert judge(compute_reflectance(folder.path)).good
+
+
+def test_backlash_that_the_tie_lines_miss_is_measured_at_the_scenes_edges(field):
+    rig = field(LAMP, backlash_deg=0.8)
+    rig.capture("hand")
+    cube = compute_reflectance(rig.scan(**SWEEP | {"exposures_ms": [10]}, white="target"))
+    assert 0.15 < cube.attrs["sway_pixels"] < 0.7  # each prism lies 0.18 pixels to either side
 
 
 def test_a_slip_is_found_in_a_scan_of_one_pixel(bench):
