@@ -5,6 +5,7 @@ neighbouring pixels, summed over both axes. Sway is then, in pixels, how far the
 reason: wind, backlash, or a sweep's timing. It is measured from the scan's own crossings.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +32,7 @@ _SIGMAS, _LONE_SIGMAS, _MOST_SIGMAS = 4.6, 8.0, 3.5
 _SMALLEST_SHIFT, _SMALLEST_LONE_SHIFT = 0.025, 0.08
 _MOST_SQUARE, _USUAL_SQUARE, _SQUARE_ALLOWANCE = 25.0, 2.6, 55.0
 _SUSPECT_SIGMAS, _SUSPECT_REACH = 3.0, 0.1  # the reach is a share of the crossings
+_COLOUR_TOLERANCE, _ALIKE_CROSSINGS = 0.04, 2  # a cloud's tint is levelled only to within the first
 _FEWEST_FOR_A_PATTERN, _LEAST_CORRELATION = 8, 0.4
 _SLOW_CROSSINGS, _QUICK_SHARE = 9, 1.6  # a running median of so many takes some of the sway with it
 _ALIKE_SHARE, _GUST_CROSSINGS = 0.5, 31
@@ -139,6 +141,20 @@ class Agreement:
         shifts, level, calm = (each[among, _OWN_CHANNELS] for each in (self.shifts, self.level, calm))
         allowed = 4 * (1 - _LEAST_CORRELATION) / (1 + _LEAST_CORRELATION) * np.log(level).var(axis=0)
         return bool(np.sum(shifts.var(axis=0) - allowed) <= _USUAL_SQUARE * calm.mean(axis=0).sum())
+
+    def colour_change(self, among: Array) -> float:
+        """Return how far the visible has changed against the infrared, in units of what is allowed.
+
+        Shade and edges change both alike, so this shows sicker leaves where neither channel alone does.
+        """
+        among = among[self.known[among].all(axis=1)]
+        if len(among) < _FEWEST_FOR_A_PATTERN:
+            return 0.0
+        colours, weights = self.shifts[among, 0] - self.shifts[among, 1], 1 / self.variance[among, 0]
+        weights /= weights.sum()
+        mean, dark = float(weights @ colours), float(weights @ self._shared[among, 0])
+        scatter = float(weights**2 @ (colours - mean) ** 2) * _ALIKE_CROSSINGS
+        return abs(mean) / (_COLOUR_TOLERANCE + _SUSPECT_SIGMAS * math.sqrt(scatter + dark**2))
 
     def sway_over_time(self, among: Array) -> Array:
         """Return each of these crossings' sway: that of them all, or that of its gust if that is more."""

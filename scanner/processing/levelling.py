@@ -111,7 +111,9 @@ def _tilt(channels: Array, level: Array, bands_nm: Array) -> Array:
     """Return the tilt at each knot. Crossings show it poorly, so it is fitted as a multiple of the level."""
     visible_nm, infrared_nm = bands_nm[:3].mean(), bands_nm[-2:].mean()
     tilts = (channels[:, 1] - channels[:, 0]) / np.log(infrared_nm / visible_nm)
-    return np.asarray(np.clip(level * (tilts @ level) / (level @ level), -_MOST_TILT, _MOST_TILT))
+    multiple = max(float(tilts @ level / (level @ level)), 0)  # shade is bluer than sun, and never redder
+    tilt: Array = (multiple * level).clip(-_MOST_TILT, _MOST_TILT)
+    return tilt
 
 
 def _knots(crossings: Crossings, resumed_s: Array) -> Array:

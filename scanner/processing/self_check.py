@@ -131,9 +131,8 @@ class _Check:
         if not len(agreeing) or agreement.disagreeing(opening).sum() > _OPENING_SHARE * len(opening):
             return False
         sway = math.sqrt(np.mean(agreement.sway_over_time(agreeing) ** 2))
-        return sway <= max(_MAX_SWAY, _MAX_OF_USUAL_SWAY * self._usual_sway) and agreement.shows_one_pattern(
-            opening
-        )
+        holds_still = sway <= max(_MAX_SWAY, _MAX_OF_USUAL_SWAY * self._usual_sway)
+        return holds_still and agreement.shows_one_pattern(opening) and agreement.colour_change(opening) <= 1
 
     def _unexplained_sway(self, sway: Array) -> Array:
         """Take off what the sampling error allows for. Few crossings may have missed some, so err high."""

@@ -111,6 +111,14 @@ def test_a_sicker_canopy_is_not_spliced_in_before_the_second_white(bench, scenes
     assert judge(compute_reflectance(rig.scan(**asked))).good
 
 
+def test_a_sicker_canopy_is_not_levelled_as_a_change_of_light(bench, scenes):
+    rig = bench(scene=scenes["closed"])
+    rig.capture("hand")
+    swap = Timeline(rig, (3, partial(rig.controls.change, scene=scenes["sicker"])))
+    folder = scan_through(rig, control=swap, **SWEEP | {"exposures_ms": [20]}, white="hand")
+    assert "changed_scene" in judge(compute_reflectance(folder)).label
+
+
 def test_a_scan_in_wind_can_be_resumed_at_its_own_plot_alone(field, scenes):
     rig = field(wind=True)
     with pytest.raises(DeviceError):
