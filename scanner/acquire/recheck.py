@@ -13,7 +13,7 @@ from scanner.store import RawScan
 _FIRST_FRAMES, _SCATTERED_FRAMES, _FEW_FRAMES, _CANDIDATES = 32, 48, 8, 64
 _FRAMES_APART = 4  # nearer ones show much the same, and would agree by chance together
 _TOLERANCE, _COLOUR_TOLERANCE, _LEVEL_TOLERANCE, _SIGMAS = 0.04, 0.03, 0.03, 4.0
-_MATCHING_SHARE, _LEAST_CORRELATION = 0.8, 0.65
+_MATCHING_SHARE, _LEAST_CORRELATION = 0.8, 0.75  # two plots that are planted alike reach 0.6
 _GAUSS_POINTS = (-0.289, 0.289)  # of a smear, from its middle; two looks there give the mean along it
 _MISTIMED_SHARE = 0.15  # of the difference between those two: one sigma of a sweep's pointing
 _SAME_LIGHT_S = 0.8  # after a white; the light goes on changing as it did for this long
@@ -66,8 +66,9 @@ class Recheck(NamedTuple):
     def correlates(self) -> bool:
         """Whether scattered frames show the same pattern and mean colour, as the same plot does in wind."""
         now, every = self._in_the_earlier_light(), np.ones(len(self.now), bool)
+        # A gain that was fitted to the earlier look would bring some of its pattern with it.
         first, second = (
-            (each - each.mean(axis=0)) / (each.std(axis=0) + 1e-9) for each in (self.before, now)
+            (each - each.mean(axis=0)) / (each.std(axis=0) + 1e-9) for each in (self.before, self.now)
         )
         noise = np.var(now - self.before, axis=0) / len(now)
         return bool(np.mean(first * second) >= _LEAST_CORRELATION) and self._same_colour(now, every, noise)
